@@ -1,0 +1,1 @@
+"""The bench suite: each part of the product, timed beside its baselines."""

@@ -1,0 +1,124 @@
+"""The one SMT-LIB reader. It splits a script where Z3's scanner does, and stops at text that Z3 cannot scan.
+
+It works on bytes, as Z3 does, so that columns agree.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+MAX_DEPTH = 2000
+
+STATEMENTS = "(statements)"
+"""The name of a run of declarations, definitions and assertions, read as one."""
+BROKEN = "(broken)"
+"""The name of a syntax error, which is always the last command read."""
+
+_SYMBOL = rb"\w~!@$%^&*+=<>.?/,\-"
+_COMMENT = rb";[^\n]*+|\#\|.*?\|\#"
+_QUOTED = rb'"[^"]*+"|\|[^|\\]*+\|'  # A doubled quote inside a string reads as two strings that touch.
+_OPAQUE = _COMMENT + rb"|" + _QUOTED + rb"|\#(?:x[0-9a-fA-F]|b[01]|f)"
+_PLAIN = rb"[" + _SYMBOL + rb": \t\r\n]*+"
+
+
+def _repeat(pattern: bytes) -> bytes:
+    # The failing branch makes Python before 3.11.5 restore its position after a partial match.
+    return rb"(?:" + pattern + rb"|(?!))*+"
+
+
+def _contents(depth: int) -> bytes:
+    """Text whose parentheses balance within `depth` levels."""
+    item = rb"\(" + _contents(depth - 1) + rb"\)|" + _OPAQUE if depth else _OPAQUE
+    return _PLAIN + _repeat(rb"(?:" + item + rb")" + _PLAIN)
+
+
+_BLANK = rb"[ \t\r\n]*+" + _repeat(rb"(?:" + _COMMENT + rb")[ \t\r\n]*+")
+_STATEMENT = rb"\((?:assert|declare-(?:const|fun|sort)|define-fun)[ \t\r\n]" + _contents(7) + rb"\)"
+
+_blank = re.compile(_BLANK, re.S).match
+_statements = re.compile(_repeat(_STATEMENT + _BLANK), re.S).match
+_to_parenthesis = re.compile(_contents(0), re.S).match
+_head = re.compile(rb"\(" + _BLANK + rb"(?:([" + _SYMBOL + rb"]++)|\|([^|\\]++)\|)", re.S).match
+_tokens = re.compile(
+    _COMMENT + rb'|([()]|(?:"[^"]*+")++|\|[^|]*+\||(?::|\#[xbf])[' + _SYMBOL + rb"]*+|[" + _SYMBOL + rb"]++)", re.S
+).findall
+
+
+class Command(NamedTuple):
+    name: str
+    start: int
+    end: int
+    problem: str = ""
+    """For `BROKEN`: what is wrong at `start`."""
+
+
+def read_commands(script: bytes, *, merge: bool = False) -> Iterator[Command]:
+    """The top-level commands, up to `(exit)`. With `merge`, plain statements come in runs, which is far faster."""
+    position = 0
+    while (position := _end(_blank(script, position))) < len(script):
+        if merge and (end := _end(_statements(script, position))) > position:
+            command = Command(STATEMENTS, position, end)
+        else:
+            command = _read_command(script, position)
+        if command.name == "exit":
+            return
+        yield command
+        position = command.end
+
+
+def tokens(text: bytes) -> list[str]:
+    """The parentheses and atoms of well-formed text, without its comments."""
+    return [token.decode(errors="replace") for token in _tokens(text) if token]
+
+
+def split_terms(sequence: list[str]) -> list[list[str]]:
+    """Group tokens into terms. Terms stay flat, so that no depth of nesting needs recursion."""
+    terms, start, depth = [], 0, 0
+    for index, token in enumerate(sequence):
+        depth += (token == "(") - (token == ")")
+        if depth == 0:
+            terms.append(sequence[start : index + 1])
+            start = index + 1
+    return terms
+
+
+def arguments(script: bytes, command: Command) -> list[list[str]]:
+    return split_terms(tokens(script[command.start : command.end])[2:-1])
+
+
+def _read_command(script: bytes, start: int) -> Command:
+    def broken(position: int, problem: str) -> Command:
+        return Command(BROKEN, position, len(script), problem)
+
+    head = _head(script, start)
+    if not head:
+        if script.startswith(b")", start):
+            return broken(start, "unexpected ')': there are more closing than opening parentheses")
+        return broken(start, "expected a command, such as (assert ...); a comment starts with ;")
+    position, depth = head.end(), 1
+    while depth:
+        position = _end(_to_parenthesis(script, position))
+        found = script[position : position + 1]
+        if not found:
+            return broken(start, "this command is never closed: a ')' is missing")
+        if found not in b"()":
+            return broken(position, _unreadable(script[position : position + 4]))
+        depth += 1 if found == b"(" else -1
+        if depth > MAX_DEPTH:
+            return broken(position, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        position += 1
+    return Command((head[1] or head[2]).decode(errors="replace"), start, position)
+
+
+def _unreadable(text: bytes) -> str:
+    character = text.decode(errors="replace")[0]
+    return {
+        '"': "this string is never closed",
+        "|": "this quoted symbol is never closed, or holds a backslash",
+        "#": "expected a bit-vector literal such as #x1f or #b101, or a closed #| comment |#",
+    }.get(character, f"unexpected character {character!r}; write such a name between bars, as |name|")
+
+
+def _end(match: re.Match[bytes] | None) -> int:
+    assert match  # These patterns all match the empty text.
+    return match.end()

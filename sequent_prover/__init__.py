@@ -1,0 +1,1 @@
+"""The method: problems, the agent, grading, curation, metrics and recipes."""

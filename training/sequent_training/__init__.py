@@ -1,0 +1,1 @@
+"""TRL trainers over masked token sequences."""
