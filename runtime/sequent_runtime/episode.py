@@ -124,8 +124,12 @@ class Agent:
         with self.progress.state("solving"):
             result = await self.solver.solve(script)
         self.progress.solver_calls += 1
-        episode.solver_calls.append(SolverCall(len(episode.turns) - 1, script, result, _seconds_since(started)))
-        return result.brief(self.settings.output_chars) or "The script printed nothing. It needs a (check-sat)."
+        episode.solver_calls.append(
+            SolverCall(len(episode.turns) - 1, script, result, _seconds_since(started))
+        )
+        return (
+            result.brief(self.settings.output_chars) or "The script printed nothing. It needs a (check-sat)."
+        )
 
 
 def _turn_seed(seed: str, turn: int) -> int:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,18 +42,29 @@ def open_journal(path: Path) -> Iterator[Journal]:
             os.fsync(file.fileno())
 
 
-def read_journal(path: Path, kind: type[Record]) -> Iterator[Record]:
-    """Every record. A torn last line, from a crash or a writer still at work, is not one."""
+def read_journal(path: Path, kind: type[Record], *, complete: bool = False) -> Iterator[Record]:
+    return (record for _, record in scan_journal(path, kind, complete=complete))
+
+
+def scan_journal(path: Path, kind: type[Record], *, complete: bool = False) -> Iterator[tuple[int, Record]]:
+    """Each record with its offset. A torn last line is skipped, unless the file should be `complete`."""
     decode = msgspec.json.Decoder(kind).decode
+    offset = 0
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            if line.isspace():
-                continue
             try:
-                yield decode(line.removeprefix(b"\xef\xbb\xbf"))
+                if not line.isspace():
+                    yield offset, decode(line.removeprefix(BOM_UTF8))
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                if line.endswith(b"\n") or _is_json(line):
+                if complete or line.endswith(b"\n") or _is_json(line):
                     raise UserError(f"{path}, line {number}: {error}") from None
+            offset += len(line)
+
+
+def read_record(path: Path, offset: int, kind: type[Record]) -> Record:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return msgspec.json.decode(file.readline().removeprefix(BOM_UTF8), type=kind)
 
 
 def _mend_last_line(file: BinaryIO) -> None:
@@ -73,7 +85,7 @@ def _mend_last_line(file: BinaryIO) -> None:
 
 def _is_json(line: bytes) -> bool:
     try:
-        msgspec.json.decode(line, type=msgspec.Raw)
+        msgspec.json.decode(line.removeprefix(BOM_UTF8), type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError):
         return False
     return True

@@ -46,13 +46,17 @@ class View:
         seconds, elapsed = max(now.time - then.time, 1e-9), now.time - self._start.time
         episodes = f"{now.done:,}/{progress.total:,} in {_duration(elapsed)}"
         if self._start.done < now.done < progress.total:
-            episodes += f", {_duration((progress.total - now.done) * elapsed / (now.done - self._start.done))} left"
+            episodes += (
+                f", {_duration((progress.total - now.done) * elapsed / (now.done - self._start.done))} left"
+            )
         rows = {
             "episodes": episodes,
-            "in flight": ", ".join(f"{count:,} {state}" for state, count in progress.in_flight.items()) or "none",
+            "in flight": ", ".join(f"{count:,} {state}" for state, count in progress.in_flight.items())
+            or "none",
             "speed": f"{(now.tokens - then.tokens) / seconds:,.0f} tokens/s, "
             f"{(now.solver_calls - then.solver_calls) / seconds:,.1f} solver calls/s",
-            "tiers": ", ".join(f"{count:,} {name}" for name, count in progress.outcomes.items()) or "none yet",
+            "tiers": ", ".join(f"{count:,} {name}" for name, count in progress.outcomes.items())
+            or "none yet",
             "errors": f"{progress.retries:,} requests retried, {progress.lost:,} episodes lost",
         }
         if progress.last_error:
@@ -71,7 +75,9 @@ class View:
         return Panel(Group(bar, Text(), table), title=Text(printable(self._title)), title_align="left")
 
     def _read(self) -> _Reading:
-        return _Reading(self._clock(), self._progress.done, self._progress.tokens, self._progress.solver_calls)
+        return _Reading(
+            self._clock(), self._progress.done, self._progress.tokens, self._progress.solver_calls
+        )
 
 
 @asynccontextmanager
@@ -80,7 +86,9 @@ async def live_view(title: str, progress: Progress) -> AsyncIterator[None]:
     with ExitStack() as stack:
         live = None
         if sys.stderr.isatty():
-            live = stack.enter_context(Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False))
+            live = stack.enter_context(
+                Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False)
+            )
 
         def show() -> None:
             if live:

@@ -44,7 +44,9 @@ async def run_jobs(
             else:
                 losses_in_a_row += 1
                 if losses_in_a_row >= _MOST_LOSSES_IN_A_ROW:
-                    raise InfrastructureError(f"{losses_in_a_row} episodes in a row were lost. The last: {last_loss}")
+                    raise InfrastructureError(
+                        f"{losses_in_a_row} episodes in a row were lost. The last: {last_loss}"
+                    )
 
     async with task_group() as tasks:
         for started in range(1, concurrency + 1):
@@ -61,4 +63,6 @@ def _allow_descriptors(needed: int) -> None:
             soft = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
             resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
         if soft < needed - _SPARE_DESCRIPTORS:
-            raise UserError(f"this process may open only {soft} files: lower --concurrency or raise `ulimit -Hn`")
+            raise UserError(
+                f"this process may open only {soft} files: lower --concurrency or raise `ulimit -Hn`"
+            )

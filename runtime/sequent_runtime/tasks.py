@@ -1,10 +1,20 @@
-"""Task groups whose callers can catch plain exceptions."""
+"""The event loop, and task groups whose callers can catch plain exceptions."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
+
+Result = TypeVar("Result")
+
+
+def run(work: Awaitable[Result]) -> Result:
+    async def main() -> Result:
+        return await work
+
+    return anyio.run(main, backend_options={"use_uvloop": True})
 
 
 @asynccontextmanager

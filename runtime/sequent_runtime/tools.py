@@ -43,7 +43,9 @@ class Mistake(NamedTuple):
 
 def read_action(function: Function) -> Solve | Finish | Mistake:
     if isinstance(function.arguments, str):
-        return Mistake("Error: this tool call is malformed and was not run. Write it again, whole and well-formed.")
+        return Mistake(
+            "Error: this tool call is malformed and was not run. Write it again, whole and well-formed."
+        )
     if function.name in ("z3_solve", "z3-solve"):
         script = function.arguments.get("smt_code")
         if isinstance(script, str) and script.strip():

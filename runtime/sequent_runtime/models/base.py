@@ -62,6 +62,8 @@ class Conversation(Protocol):
 
 class Model(Protocol):
     name: str
+    interface: str
+    """How turns are made, such as the API and the template. Two that differ must not share a run."""
     concurrency: int
     """How many episodes to keep in flight when the user does not say."""
 

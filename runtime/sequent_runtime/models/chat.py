@@ -64,6 +64,7 @@ class ChatModel:
     """Most servers know only this name, and OpenAI's reasoning models refuse it."""
 
     def __post_init__(self) -> None:
+        self.interface = "chat"
         self.concurrency = _EPISODES_PER_SERVER * len(self.servers)
 
     def converse(self, tools: Sequence[ToolSpec]) -> "ChatConversation":
@@ -77,7 +78,12 @@ class ChatConversation:
         self._reasoning_field = "reasoning_content"
         self._limited = True
         sampling = model.sampling
-        self._body = {"model": model.name, "messages": self._history, "tools": tools, "temperature": sampling.temperature}
+        self._body = {
+            "model": model.name,
+            "messages": self._history,
+            "tools": tools,
+            "temperature": sampling.temperature,
+        }
         # Left out at their defaults, since some hosts refuse fields that they do not have.
         if sampling.top_p < 1:
             self._body["top_p"] = sampling.top_p
@@ -89,7 +95,11 @@ class ChatConversation:
         path = f"{self._server.openai_path}/chat/completions"
         while True:
             field = self._model.limit_field
-            body = self._body | {"seed": seed} | ({field: self._model.sampling.max_tokens} if self._limited else {})
+            body = (
+                self._body
+                | {"seed": seed}
+                | ({field: self._model.sampling.max_tokens} if self._limited else {})
+            )
             try:
                 return await self._server.generate(path, body.copy, self._read)
             except ContextFull:
@@ -128,7 +138,10 @@ class ChatConversation:
         # A server with no parser for them leaves reasoning and calls in the text.
         text = read_turn(sent.content or "", turn)
         calls = tuple(
-            ToolCall(call.id or f"call_{turn}_{index}", Function(call.function.name or "", read_arguments(call.function.arguments)))
+            ToolCall(
+                call.id or f"call_{turn}_{index}",
+                Function(call.function.name or "", read_arguments(call.function.arguments)),
+            )
             for index, call in enumerate(sent.tool_calls or ())
         )
         reasoning = sent.reasoning_content or sent.reasoning or text.reasoning_content
@@ -144,5 +157,11 @@ class ChatConversation:
 def _wire_call(call: ToolCall) -> dict[str, Any]:
     # Servers refuse a history that holds broken JSON, so an unreadable call goes back wrapped.
     arguments = call.function.arguments
-    text = msgspec.json.encode(arguments if isinstance(arguments, dict) else {"unreadable": arguments}).decode()
-    return {"id": call.id, "type": call.type, "function": {"name": call.function.name or "unreadable", "arguments": text}}
+    text = msgspec.json.encode(
+        arguments if isinstance(arguments, dict) else {"unreadable": arguments}
+    ).decode()
+    return {
+        "id": call.id,
+        "type": call.type,
+        "function": {"name": call.function.name or "unreadable", "arguments": text},
+    }

@@ -37,14 +37,19 @@ async def open_model(settings: ModelSettings, sampling: Sampling, progress: Prog
     if not (key.isascii() and key.isprintable()):
         raise UserError(f"the API key in ${settings.api_key_env} has a character that a key cannot have")
     async with open_session() as session:
-        servers = [Server(url, session, key, settings.api_key_env, settings.retry_seconds, progress) for url in settings.servers]
+        servers = [
+            Server(url, session, key, settings.api_key_env, settings.retry_seconds, progress)
+            for url in settings.servers
+        ]
         cards = [await _served_model(server, settings.model) for server in servers]
         if len({card.id for card in cards}) > 1:
             raise UserError(f"the servers have different models: {', '.join(card.id for card in cards)}")
         if (settings.api or cards[0].owned_by) == "sglang":
             from sequent_runtime.models.sglang import connect_sglang
 
-            yield await connect_sglang(cards[0].id, servers, sampling, settings.tokenizer, settings.chat_template)
+            yield await connect_sglang(
+                cards[0].id, servers, sampling, settings.tokenizer, settings.chat_template
+            )
         else:
             yield ChatModel(cards[0].id, servers, sampling)
 

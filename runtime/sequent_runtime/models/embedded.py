@@ -80,7 +80,9 @@ class _Batcher:
     def _decode(self, batch: list[_Request]) -> None:
         # Not `generate`, which has one seed for a batch and keeps computing the rows that have ended.
         device, width = self._network.device, max(len(request.prompt) for request in batch)
-        inputs = torch.tensor([[0] * (width - len(request.prompt)) + request.prompt for request in batch], device=device)
+        inputs = torch.tensor(
+            [[0] * (width - len(request.prompt)) + request.prompt for request in batch], device=device
+        )
         padding = torch.tensor([width - len(request.prompt) for request in batch], device=device)
         positions = torch.arange(width, device=device) - padding[:, None]
         mask, positions = (positions >= 0).long(), positions.clamp(min=0)
@@ -88,9 +90,14 @@ class _Batcher:
         while True:
             anyio.from_thread.check_cancelled()
             output = self._network(
-                inputs, attention_mask=mask, position_ids=positions, past_key_values=cache, use_cache=True, logits_to_keep=1
+                inputs,
+                attention_mask=mask,
+                position_ids=positions,
+                cache=cache,
+                use_cache=True,
+                logits_to_keep=1,
             )
-            cache, chosen = output.past_key_values, self._choose(output.logits[:, -1].float(), batch)
+            cache, chosen = output.cache, self._choose(output.logits[:, -1].float(), batch)
             going = []
             for row, (request, token) in enumerate(zip(batch, chosen.tolist(), strict=True)):
                 request.output.append(token)
@@ -121,7 +128,7 @@ class _Batcher:
 def fast_bf16() -> bool:
     """Whether this machine has bfloat16 in hardware. Emulated, it is several times slower than float32."""
     if torch.cuda.is_available():
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
@@ -134,10 +141,14 @@ def load_network(name: str, dtype: torch.dtype) -> Any:
 
 
 @asynccontextmanager
-async def open_embedded(name: str, sampling: Sampling, template_file: str | None) -> AsyncIterator[TokenModel]:
+async def open_embedded(
+    name: str, sampling: Sampling, template_file: str | None
+) -> AsyncIterator[TokenModel]:
     template = load_template(name, template_file)
     network = load_network(name, torch.bfloat16 if fast_bf16() else torch.float32)
-    batcher = _Batcher(network.to("cuda" if torch.cuda.is_available() else "cpu"), sampling, template.stop_ids)
+    batcher = _Batcher(
+        network.to("cuda" if torch.cuda.is_available() else "cpu"), sampling, template.stop_ids
+    )
     async with background() as tasks:
         tasks.start_soon(batcher.serve)
         yield TokenModel(name, template, [batcher], sampling.max_tokens, concurrency=_BATCH_ROWS)

@@ -32,15 +32,19 @@ def load_template(model: str, template_file: str | None = None) -> ChatTemplate:
         return ChatTemplate(vocabulary, own if isinstance(own, str) else "", special_tokens)
     except UnusableTemplate as error:
         if "<|im_start|>" not in vocabulary.controls:
-            raise UserError(f"{model}: {error}. Give one with --chat-template, or use --api openai") from error
-    return ChatTemplate(vocabulary, (resources.files(__package__) / "chatml.jinja").read_text("utf-8"), special_tokens)
+            raise UserError(
+                f"{model}: {error}. Give one with --chat-template, or use --api openai"
+            ) from error
+    return ChatTemplate(
+        vocabulary, (resources.files(__package__) / "chatml.jinja").read_text("utf-8"), special_tokens
+    )
 
 
 def _folder(model: str) -> Path:
     if Path(model).is_dir():
         return Path(model)
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:
         with disable_progress_bars():

@@ -22,7 +22,9 @@ _PROBE_SECONDS = 15
 _REPLY_SECONDS = 3600  # A long turn behind a long queue sends nothing until it is done.
 _KEEP_ALIVE_SECONDS = 4  # SGLang closes an idle connection after 5.
 _OVERFLOW = re.compile(
-    r"context[ _](length|window|size)|maximum allowed length|prompt is too long|max_\w*tokens\W* is too large", re.I
+    r"context[ _](length|window|size)|maximum allowed length|prompt is too long"
+    r"|max_\w*tokens\W* is too large",
+    re.I,
 )
 _ABOUT_THE_TEXT = re.compile(r"content[ _](filter|policy|management)|moderation|flagged", re.I)
 
@@ -43,7 +45,13 @@ class Rejected(UserError):
 
 class Server:
     def __init__(
-        self, url: str, session: aiohttp.ClientSession, key: str, key_variable: str, patience: float, progress: Progress
+        self,
+        url: str,
+        session: aiohttp.ClientSession,
+        key: str,
+        key_variable: str,
+        patience: float,
+        progress: Progress,
     ) -> None:
         self.root = _checked(url).rstrip("/").removesuffix("/v1")
         # Some hosts have their own version in the path, such as /v1beta/openai.
@@ -52,7 +60,9 @@ class Server:
         self.load = 0
         self._session, self._patience, self._progress = session, patience, progress
         self._key, self._key_variable = key, key_variable
-        self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        self._headers = {"Content-Type": "application/json"} | (
+            {"Authorization": f"Bearer {key}"} if key else {}
+        )
         self._has_answered = False
 
     async def probe(self, path: str, kind: type[Result], body: object = None) -> Result | None:
@@ -66,7 +76,9 @@ class Server:
 
         try:
             with anyio.fail_after(_PROBE_SECONDS):
-                return await self._with_retries(path, lambda: body, read, patience=_PROBE_SECONDS / 3, probing=True)
+                return await self._with_retries(
+                    path, lambda: body, read, patience=_PROBE_SECONDS / 3, probing=True
+                )
         except TimeoutError:
             raise UserError(f"{self.root} did not answer within {_PROBE_SECONDS} s. Check the URL") from None
         except Rejected as rejection:
@@ -76,8 +88,10 @@ class Server:
             raise UserError(str(error)) from None
         return None
 
-    async def generate(self, path: str, body: Callable[[], object], read: Callable[[bytes], Result]) -> Result:
-        """`body` is built for each try. `read` raises `Transient` for a reply that should be asked for again."""
+    async def generate(
+        self, path: str, body: Callable[[], object], read: Callable[[bytes], Result]
+    ) -> Result:
+        """`body` is built for each try. `read` raises `Transient` for a reply to ask for again."""
         self.load += 1
         try:
             result = await self._with_retries(path, body, read, patience=self._patience)
@@ -85,7 +99,9 @@ class Server:
             if _OVERFLOW.search(str(rejection)) and rejection.status in (400, 413, 422):
                 raise ContextFull from None
             # Once some requests have worked, a bad one is that episode's trouble and not the run's.
-            if rejection.status in (400, 413, 422) and (self._has_answered or _ABOUT_THE_TEXT.search(str(rejection))):
+            if rejection.status in (400, 413, 422) and (
+                self._has_answered or _ABOUT_THE_TEXT.search(str(rejection))
+            ):
                 raise InfrastructureError(str(rejection)) from None
             raise
         finally:
@@ -94,7 +110,13 @@ class Server:
         return result
 
     async def _with_retries(
-        self, path: str, body: Callable[[], object], read: Callable[[bytes], Result], *, patience: float, probing: bool = False
+        self,
+        path: str,
+        body: Callable[[], object],
+        read: Callable[[bytes], Result],
+        *,
+        patience: float,
+        probing: bool = False,
     ) -> Result:
         waited, delay = 0.0, _FIRST_DELAY
         while True:
@@ -106,7 +128,9 @@ class Server:
                 fault = Transient(f"an unreadable reply ({error})")
             except (aiohttp.ClientError, TimeoutError) as error:
                 if probing and isinstance(error, aiohttp.ClientConnectorError):
-                    raise UserError(f"cannot reach {self.root}: {error.os_error}. Check the URL and the server") from None
+                    raise UserError(
+                        f"cannot reach {self.root}: {error.os_error}. Check the URL and the server"
+                    ) from None
                 fault = Transient(f"{type(error).__name__}: {error}")
             message = self._redact(f"{self.root}{path}: {fault}")
             if waited >= patience:
@@ -126,7 +150,11 @@ class Server:
         if status == 200:
             return reply
         said = f"HTTP {status}: {self._redact(reply.decode(errors='replace')).strip()[:500]}"
-        if (status in (408, 409, 425, 429) or status >= 500) and status != 501 and b"insufficient_quota" not in reply:
+        if (
+            (status in (408, 409, 425, 429) or status >= 500)
+            and status != 501
+            and b"insufficient_quota" not in reply
+        ):
             wait = response.headers.get("Retry-After", "")
             raise Transient(said, float(wait) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", wait) else 0)
         advice = ""

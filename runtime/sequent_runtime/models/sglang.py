@@ -94,26 +94,34 @@ async def connect_sglang(
         if not info.skip_tokenizer_init:
             await _check_tokenizer(server, name, template)
         for rank in range(info.dp_size):
-            ranks.append(_Rank(server, rank if info.dp_size > 1 else None, info.max_req_input_len, parameters))
+            ranks.append(
+                _Rank(server, rank if info.dp_size > 1 else None, info.max_req_input_len, parameters)
+            )
     return TokenModel(name, template, ranks, sampling.max_tokens, _EPISODES_PER_RANK * len(ranks))
 
 
 async def _info(server: Server) -> _Info:
     info = await server.probe("/server_info", _Info)
     if not info:
-        raise UserError(f"{server.root} has no /server_info as SGLang does. Check the URL, or use --api openai")
+        raise UserError(
+            f"{server.root} has no /server_info as SGLang does. Check the URL, or use --api openai"
+        )
     return info
 
 
 def _load(info: _Info, tokenizer: str | None, template_file: str | None) -> ChatTemplate:
     if not template_file and info.chat_template and info.chat_template.endswith(".jinja"):
         if not Path(info.chat_template).is_file():
-            raise UserError(f"the server's chat template, {info.chat_template}, is not here. Give it with --chat-template")
+            raise UserError(
+                f"the server's chat template, {info.chat_template}, is not here. Give it with --chat-template"
+            )
         template_file = info.chat_template
     try:
         return load_template(tokenizer or info.tokenizer_path, template_file)
     except UserError as error:
-        raise UserError(f"{error}\nName the server's tokenizer with --tokenizer, or use --api openai") from error
+        raise UserError(
+            f"{error}\nName the server's tokenizer with --tokenizer, or use --api openai"
+        ) from error
 
 
 async def _check_tokenizer(server: Server, name: str, template: ChatTemplate) -> None:
@@ -121,4 +129,6 @@ async def _check_tokenizer(server: Server, name: str, template: ChatTemplate) ->
     body = {"model": name, "prompt": _TOKENIZER_TEST, "add_special_tokens": False}
     theirs = await server.probe("/tokenize", _Tokenized, body)
     if theirs and theirs.tokens != template.vocabulary.encode(_TOKENIZER_TEST):
-        raise UserError(f"{server.root} has another tokenizer than this run. Name the right one with --tokenizer")
+        raise UserError(
+            f"{server.root} has another tokenizer than this run. Name the right one with --tokenizer"
+        )

@@ -35,7 +35,9 @@ class ChatTemplate:
         self._template = _compile(source, special_tokens)
         self._stub_prompt = self._render([_STUB], prompt=True)
         self.opens_thinking = self._stub_prompt.rstrip().endswith(OPEN_THINK)
-        ending = vocabulary.control_pattern.search(self._turn(Message("assistant", _MARK)).partition(_MARK)[2])
+        ending = vocabulary.control_pattern.search(
+            self._turn(Message("assistant", _MARK)).partition(_MARK)[2]
+        )
         if not ending:
             raise UnusableTemplate("the chat template ends a turn with no token that the tokenizer knows")
         self._end_of_turn = ending[0]
@@ -62,7 +64,9 @@ class ChatTemplate:
         text = self._render([_STUB, Message("assistant", _MARK), *messages], prompt=True)
         return self.vocabulary.encode(text.partition(_MARK)[2].partition(self._end_of_turn)[2])
 
-    def tokenize(self, messages: Sequence[Message], tools: Sequence[ToolSpec], sampled: Tokens | None = None) -> Tokens:
+    def tokenize(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], sampled: Tokens | None = None
+    ) -> Tokens:
         """A trajectory's tokens and mask: those sampled if they are this template's, or else rendered."""
         if sampled and sampled.template == self.fingerprint:
             return sampled
@@ -92,7 +96,9 @@ class ChatTemplate:
                 parts.append(f"{OPEN_CALL}\n{call.function.arguments}\n{CLOSE_CALL}")
             else:
                 calls.append(call)
-        return msgspec.structs.replace(message, content="\n".join(filter(None, parts)), tool_calls=tuple(calls))
+        return msgspec.structs.replace(
+            message, content="\n".join(filter(None, parts)), tool_calls=tuple(calls)
+        )
 
     def _turn(self, message: Message) -> str:
         """What the model would write, after its prompt, to make this message."""
@@ -104,14 +110,18 @@ class ChatTemplate:
     def _render(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = (), *, prompt: bool) -> str:
         plain = self.vocabulary.escape(msgspec.to_builtins(list(messages)))
         try:
-            return self._template.render(messages=plain, tools=list(tools) or None, add_generation_prompt=prompt)
+            return self._template.render(
+                messages=plain, tools=list(tools) or None, add_generation_prompt=prompt
+            )
         except (jinja2.TemplateError, TypeError) as error:
             raise UnusableTemplate(f"the chat template failed: {error}") from error
 
 
 def _compile(source: str, special_tokens: Mapping[str, str]) -> jinja2.Template:
     """With the settings that transformers uses. It is not imported, as that takes seconds and needs torch."""
-    environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
     environment.filters["tojson"] = _to_json
     try:
         return environment.from_string(source, {"raise_exception": _raise, **special_tokens})

@@ -37,6 +37,9 @@ class TokenModel:
     max_tokens: int
     concurrency: int
 
+    def __post_init__(self) -> None:
+        self.interface = f"tokens {self.template.fingerprint}"
+
     def converse(self, tools: Sequence[ToolSpec]) -> "TokenConversation":
         # It stays with one sampler, whose cache holds its earlier turns.
         return TokenConversation(self, min(self.samplers, key=lambda sampler: sampler.load), tools)
@@ -66,7 +69,9 @@ class TokenConversation:
         self._ids.extend(prompt + sample.ids)
         self._mask += bytes(len(prompt)) + b"\1" * len(sample.ids)
         self._messages_seen = len(messages) + 1
-        stopped = bool(sample.ids) and not sample.cut_off and sample.ids[-1] in template.vocabulary.control_ids
+        stopped = (
+            bool(sample.ids) and not sample.cut_off and sample.ids[-1] in template.vocabulary.control_ids
+        )
         text = template.vocabulary.decode(sample.ids[:-1] if stopped else sample.ids)
         return Reply(
             read_turn(text, len(messages), thinking=template.opens_thinking),

@@ -24,7 +24,7 @@ class Vocabulary:
         self.control_ids = frozenset(self.controls.values())
         longest_first = sorted(self.controls, key=len, reverse=True)
         self.control_pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
-        # Letters and digits, so that it passes through a template's filters, and random, so that no text holds it.
+        # Letters and digits, to pass through a template's filters, and random, so that no text holds it.
         self._wedge = f"Q{secrets.token_hex(8)}"
 
     def escape(self, value: Any) -> Any:
@@ -54,5 +54,7 @@ class Vocabulary:
     @cached_property
     def _plain(self) -> Tokenizer:
         # `encode_special_tokens` is not enough: Qwen's <think> and <tool_call> are added but not special.
-        plain: Tokenizer = Tokenizer.from_str(json.dumps(json.loads(self.tokenizer.to_str()) | {"added_tokens": []}))
+        plain: Tokenizer = Tokenizer.from_str(
+            json.dumps(json.loads(self.tokenizer.to_str()) | {"added_tokens": []})
+        )
         return plain

@@ -15,8 +15,8 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from sequent_runtime.errors import InfrastructureError
-from sequent_runtime.sandbox.protocol import Reply, Setup
 from sequent_runtime.sandbox.process import Ending, WorkerDied, WorkerProcess, start_worker
+from sequent_runtime.sandbox.protocol import Reply, Setup
 from sequent_runtime.tasks import background
 
 PATIENT_PER_QUICK = 3
@@ -35,7 +35,7 @@ class Call:
     ending: Ending | None = None
     abandoned: bool = False
     suspected: bool = False
-    """It was on a worker that died. In the quick lane it now runs alone; in the patient lane it has no retry."""
+    """It was on a worker that died. In the quick lane it now runs alone, and in the other has no retry."""
     kills: int = 0
     patient_worker: WorkerProcess | None = None
     finished: anyio.Event | None = None

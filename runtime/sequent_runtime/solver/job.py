@@ -14,8 +14,8 @@ import msgspec
 
 from sequent_runtime.sandbox.protocol import Setup
 from sequent_runtime.solver.context import Context, reset_options
+from sequent_runtime.solver.limits import MAX_RLIMIT
 from sequent_runtime.solver.policy import Role, Step, plan
-from sequent_runtime.solver.result import MAX_RLIMIT
 from sequent_runtime.solver.session import Session
 
 _QUICK_STEPS = 100_000
@@ -69,7 +69,11 @@ class Z3Job:
         rlimit, script = _unpack(request)
         steps = plan(script)
         try:
-            session = self._try_warm(script, steps, deadline) if self._may_reuse and rlimit >= _QUICK_STEPS else None
+            session = (
+                self._try_warm(script, steps, deadline)
+                if self._may_reuse and rlimit >= _QUICK_STEPS
+                else None
+            )
             if not session:
                 with _fresh_context(min(rlimit, _QUICK_STEPS)) as context:
                     session = Session(context, script)

@@ -62,7 +62,12 @@ NEEDS_A_CHECK = frozenset(
 
 # A script's own timeout is wall-clock time, which would make its verdicts depend on the load.
 _IGNORED_OPTIONS = {"timeout", "print_success", "print_warning", "verbosity", "produce_assertions"}
-_CONTEXT_OPTIONS = {"produce_models", "produce_unsat_cores", "produce_unsat_assumptions", "produce_assignments"}
+_CONTEXT_OPTIONS = {
+    "produce_models",
+    "produce_unsat_cores",
+    "produce_unsat_assumptions",
+    "produce_assignments",
+}
 _OTHER_OPTIONS = {
     *("produce_proofs", "random_seed", "auto_config", "model", "unsat_core", "opt.priority"),
     *("model.compact", "model.completion", "model.partial", "model_evaluator.completion"),
@@ -90,7 +95,9 @@ def plan(script: bytes) -> list[Step]:
         # Through the C interface, a late `set-logic` would silently drop the assertions before it.
         if step.role is Role.IGNORED or (command.name == "set-logic" and not at_start):
             continue
-        at_start = (command.name == "reset" and not step.refusal) or (at_start and command.name == "set-option")
+        at_start = (command.name == "reset" and not step.refusal) or (
+            at_start and command.name == "set-option"
+        )
         steps.append(step)
     return steps
 

@@ -12,12 +12,11 @@ from sequent_runtime.sandbox.capacity import default_workers
 from sequent_runtime.sandbox.pool import Call, WorkerPool, open_pool
 from sequent_runtime.sandbox.process import Ending
 from sequent_runtime.sandbox.protocol import Setup
-from sequent_runtime.solver.result import MAX_RLIMIT, Printed, SolveResult
+from sequent_runtime.solver.limits import MAX_RLIMIT, MAX_SCRIPT_BYTES, SolverLimits
+from sequent_runtime.solver.result import Printed, SolveResult
+from sequent_runtime.terminal import note
 
-MAX_SCRIPT_BYTES = 4 * 2**20
-MIN_MEMORY_MB = 32
-MAX_TIMEOUT_SECONDS = 10**6
-
+_DEFAULTS = SolverLimits()
 _decode = msgspec.msgpack.Decoder(list[Printed]).decode
 
 
@@ -32,19 +31,14 @@ class SolverPool:
         self,
         *,
         workers: int | None = None,
-        timeout: float = 30,
-        memory: int = 256,
+        timeout: float = _DEFAULTS.timeout,
+        memory: int = _DEFAULTS.memory,
         rlimit: int | None = None,
         reference: bool = False,
     ) -> None:
         if workers is not None and workers < 1:
             raise ValueError("workers must be at least 1")
-        if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
-            raise ValueError(f"timeout must be above 0 and at most {MAX_TIMEOUT_SECONDS} seconds")
-        if memory < MIN_MEMORY_MB:
-            raise ValueError(f"memory must be at least {MIN_MEMORY_MB} MB")
-        if rlimit is not None and not 0 < rlimit <= MAX_RLIMIT:
-            raise ValueError(f"rlimit must be from 1 to {MAX_RLIMIT}")
+        msgspec.convert({"timeout": timeout, "memory": memory, "rlimit": rlimit}, SolverLimits)
         self.workers = workers or default_workers(memory)
         self._setup = Setup(
             "sequent_runtime.solver.job:Z3Job", msgspec.msgpack.encode(rlimit is None), timeout, memory
@@ -57,6 +51,8 @@ class SolverPool:
     async def __aenter__(self) -> Self:
         self._opened = open_pool(self._setup, self.workers)
         self._pool = await self._opened.__aenter__()
+        if "kernel" not in self.layers:
+            note("This system has no seccomp filter, so the allow-list is the sandbox's only layer.")
         return self
 
     async def __aexit__(
@@ -108,11 +104,15 @@ class SolverPool:
     def _result(self, call: Call, ending: Ending) -> SolveResult:
         printed = [item for part in call.parts for item in _decode(part)]
         if ending is Ending.MEMORY:
-            printed.append(Printed("memory", f'(error "out of memory: the limit is {self._setup.memory_mb} MB")'))
+            printed.append(
+                Printed("memory", f'(error "out of memory: the limit is {self._setup.memory_mb} MB")')
+            )
         elif ending is Ending.CRASHED:
             printed.append(Printed("void", '(error "Z3 crashed on this script; try another encoding")'))
         elif ending is not Ending.DONE:
-            printed.append(Printed("timeout", f'(error "timeout: the limit is {self._setup.cpu_seconds:g} s")'))
+            printed.append(
+                Printed("timeout", f'(error "timeout: the limit is {self._setup.cpu_seconds:g} s")')
+            )
         return SolveResult.of(printed)
 
 

@@ -40,7 +40,8 @@ _statements = re.compile(_repeat(_STATEMENT + _BLANK), re.S).match
 _to_parenthesis = re.compile(_contents(0), re.S).match
 _head = re.compile(rb"\(" + _BLANK + rb"(?:([" + _SYMBOL + rb"]++)|\|([^|\\]++)\|)", re.S).match
 _tokens = re.compile(
-    _COMMENT + rb'|([()]|(?:"[^"]*+")++|\|[^|]*+\||(?::|\#[xbf])[' + _SYMBOL + rb"]*+|[" + _SYMBOL + rb"]++)", re.S
+    _COMMENT + rb'|([()]|(?:"[^"]*+")++|\|[^|]*+\||(?::|\#[xbf])[' + _SYMBOL + rb"]*+|[" + _SYMBOL + rb"]++)",
+    re.S,
 ).findall
 
 
@@ -53,7 +54,7 @@ class Command(NamedTuple):
 
 
 def read_commands(script: bytes, *, merge: bool = False) -> Iterator[Command]:
-    """The top-level commands, up to `(exit)`. With `merge`, plain statements come in runs, which is far faster."""
+    """The top-level commands, up to `(exit)`. With `merge`, plain statements come in runs, for speed."""
     position = 0
     while (position := _end(_blank(script, position))) < len(script):
         if merge and (end := _end(_statements(script, position))) > position:

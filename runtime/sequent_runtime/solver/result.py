@@ -9,9 +9,6 @@ Status = Literal[Verdict, "timeout", "memory", "error", "no_verdict"]
 Kind = Literal["verdict", "value", "text", "error", "void", "timeout", "memory"]
 """`void` is a check that could not count, or a script that could not run on."""
 
-MAX_RLIMIT = 2**32 - 1
-"""Stands for no limit on Z3's steps."""
-
 _FIRST_ERROR_CHARS = 500
 _SHORTEST_EXCERPT = 40
 _CUT = "\n[output cut]"

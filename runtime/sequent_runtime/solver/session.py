@@ -133,7 +133,7 @@ class Session:
         self._print(kind, step, f'(error "line {line} column {column}: {quoted}")'.encode())
 
     def _locate(self, step: Step) -> tuple[int, int]:
-        """A step's line and column as the `z3` program counts them: columns start at 0, but at 1 on line 1."""
+        """A step's line and column as `z3` counts them: columns start at 0, but at 1 on line 1."""
         start = step.command.start
         if newlines := self._script.count(b"\n", self._counted_to, start):
             self._line += newlines
