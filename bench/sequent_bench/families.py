@@ -55,7 +55,10 @@ def _options(rng: random.Random) -> list[str]:
 
 
 def _datatypes(rng: random.Random) -> list[str]:
-    staff, zones = [f"rep{i}" for i in range(rng.randint(4, 8))], ["north", "south", "east", "west"][: rng.randint(2, 4)]
+    staff, zones = (
+        [f"rep{i}" for i in range(rng.randint(4, 8))],
+        ["north", "south", "east", "west"][: rng.randint(2, 4)],
+    )
 
     def placed() -> str:
         return f"(= (zone {rng.choice(staff)}) {rng.choice(zones)})"
@@ -71,10 +74,21 @@ def _datatypes(rng: random.Random) -> list[str]:
 
 def _grids(rng: random.Random) -> list[str]:
     houses = rng.randint(3, 5)
-    rows = [[f"{trait}{i}" for i in range(houses)] for trait in ["name", "pet", "drink", "job"][: rng.randint(2, 4)]]
-    house = {name: place for row in rows for name, place in zip(row, rng.sample(range(houses), houses), strict=True)}
+    rows = [
+        [f"{trait}{i}" for i in range(houses)]
+        for trait in ["name", "pet", "drink", "job"][: rng.randint(2, 4)]
+    ]
+    house = {
+        name: place
+        for row in rows
+        for name, place in zip(row, rng.sample(range(houses), houses), strict=True)
+    }
     clues = [
-        f"(= {a} {b})" if house[a] == house[b] else f"(= (+ {a} 1) {b})" if house[a] + 1 == house[b] else f"(< {a} {b})"
+        f"(= {a} {b})"
+        if house[a] == house[b]
+        else f"(= (+ {a} 1) {b})"
+        if house[a] + 1 == house[b]
+        else f"(< {a} {b})"
         for a, b in product(house, house)
         if a != b and house[a] <= house[b]
     ]
@@ -108,7 +122,9 @@ def _bitvectors(rng: random.Random) -> list[str]:
 
     def term() -> str:
         operator = rng.choice(["bvand", "bvor", "bvxor", "bvadd", "bvsub", "bvshl"])
-        return f"({operator} {rng.choice('abc')} {rng.choice([*'abc', f'(_ bv{rng.randrange(256)} {bits})'])})"
+        return (
+            f"({operator} {rng.choice('abc')} {rng.choice([*'abc', f'(_ bv{rng.randrange(256)} {bits})'])})"
+        )
 
     return [
         "(set-logic QF_BV)",
@@ -133,7 +149,12 @@ def _strings(rng: random.Random) -> list[str]:
             ]
         )
 
-    return ["(declare-const s String)", *(f"(assert {constraint()})" for _ in range(3)), "(check-sat)", "(get-model)"]
+    return [
+        "(declare-const s String)",
+        *(f"(assert {constraint()})" for _ in range(3)),
+        "(check-sat)",
+        "(get-model)",
+    ]
 
 
 def _constants(names: list[str], sort: str) -> list[str]:

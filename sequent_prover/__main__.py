@@ -1,0 +1,3 @@
+from sequent_prover.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Answer checking by kind. `check.is_correct` is the way in."""

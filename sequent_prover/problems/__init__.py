@@ -1,0 +1,1 @@
+"""Problems: published benchmarks, users' own files and generated ones. `load` reads them all."""
