@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable
-from itertools import product
+from itertools import combinations, product
 
 
 def _quantifiers(rng: random.Random) -> list[str]:
@@ -179,3 +179,13 @@ FAMILIES: dict[str, Callable[[random.Random], list[str]]] = {
 def generate(family: str, count: int, seed: int = 0) -> list[str]:
     rng = random.Random(f"{family}/{seed}")
     return ["\n".join(FAMILIES[family](rng)) + "\n" for _ in range(count)]
+
+
+def pigeons(holes: int) -> str:
+    """Unsat. It takes a tenth of a second at 8 holes, and hours at 14."""
+    seats = [[f"p{pigeon}_{hole}" for hole in range(holes)] for pigeon in range(holes + 1)]
+    lines = [f"(declare-const {seat} Bool)" for row in seats for seat in row]
+    lines += [f"(assert (or {' '.join(row)}))" for row in seats]
+    for column in zip(*seats, strict=True):
+        lines += [f"(assert (not (and {a} {b})))" for a, b in combinations(column, 2)]
+    return "\n".join([*lines, "(check-sat)"])

@@ -25,6 +25,7 @@ from sequent_training.settings import SftSettings
 
 _IGNORED = -100
 _REPORT_SECONDS = 20
+_SHORT_TRACE = 512
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -92,6 +93,8 @@ def build_trainer(
     )
     # float32 weights under autocast: in bfloat16, small updates round away.
     network = load_network(model, torch.float32)
+    if not on_gpu and max(len(example.ids) for example in examples) <= _SHORT_TRACE:
+        network.set_attn_implementation("eager")  # Faster on a CPU, but its memory is quadratic.
     trainer = SFTTrainer(
         network, config, train_dataset=_dataset(examples), processing_class=tokenizer, callbacks=[_Reporter()]
     )

@@ -26,6 +26,9 @@ _BOOT = (
 _ENVIRONMENT = {
     # Each further arena would reserve 64 MB of the address space that the memory limit counts.
     "MALLOC_ARENA_MAX": "1",
+    # A new context then reuses the pages of the last one. The worker gives them back when it tidies.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
 }
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # Some Pythons cannot start without.
 _PATIENT_NICENESS = 10

@@ -16,7 +16,6 @@ QUICK_CPU_SECONDS = 0.06
 """The hard stop for a quick attempt. A job gives up by itself well before it, and so keeps its worker."""
 
 _IDLE_MS = 200
-_TIDY_EVERY = 2000
 _GROWTH_MB = 6
 
 
@@ -59,18 +58,15 @@ class _Worker:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         self._send(Ready(seccomp.confine()))
         decode = msgspec.msgpack.Decoder(list[bytes]).decode
-        since_tidy = 0
         while True:
-            if since_tidy >= _TIDY_EVERY or (since_tidy and not self._arrivals.poll(_IDLE_MS)):
-                self._tidy()
-                since_tidy = 0
             requests = decode(self._receive())
             if self._setup.patient:
                 self._run(requests[0])
-                self._tidy()  # So that the next call has all of its memory.
             else:
                 self._attempt(requests)
-                since_tidy += len(requests)
+            # A patient worker tidies at once, so that its next call has all of its memory.
+            if self._setup.patient or not self._arrivals.poll(_IDLE_MS):
+                self._tidy()
 
     def _attempt(self, requests: list[bytes]) -> None:
         parts = []

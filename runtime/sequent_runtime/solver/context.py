@@ -72,9 +72,9 @@ class Context:
         output = _evaluate(self._handle, b"\n" + text)
         if not output:
             raise MemoryError
-        return ctypes.string_at(output, _length(output, MAX_OUTPUT_BYTES + 1)), bool(
-            _error_code(self._handle)
-        )
+        printed = ctypes.string_at(output, _length(output, MAX_OUTPUT_BYTES + 1))
+        # Z3 prints every error, so silence is success.
+        return printed, bool(printed and _error_code(self._handle))
 
     def relocate(self, output: bytes, line: int, column: int) -> bytes:
         """Renumber the last run's errors for text that began at this line and column of a script."""

@@ -15,6 +15,7 @@ import msgspec
 from sequent_runtime.sandbox.protocol import Setup
 from sequent_runtime.solver.context import Context, reset_options
 from sequent_runtime.solver.limits import MAX_RLIMIT
+from sequent_runtime.solver.logics import is_open_ended
 from sequent_runtime.solver.policy import Role, Step, plan
 from sequent_runtime.solver.session import Session
 
@@ -68,12 +69,10 @@ class Z3Job:
         deadline = time.thread_time() + _QUICK_SECONDS
         rlimit, script = _unpack(request)
         steps = plan(script)
+        # Luck depends on what a context has seen, so a script that needs it gets a new one.
+        may_reuse = self._may_reuse and rlimit >= _QUICK_STEPS and not is_open_ended(script)
         try:
-            session = (
-                self._try_warm(script, steps, deadline)
-                if self._may_reuse and rlimit >= _QUICK_STEPS
-                else None
-            )
+            session = self._try_warm(script, steps, deadline) if may_reuse else None
             if not session:
                 with _fresh_context(min(rlimit, _QUICK_STEPS)) as context:
                     session = Session(context, script)
@@ -107,7 +106,7 @@ class Z3Job:
         return session
 
     def _warm_context(self, script: bytes, opening: list[Step]) -> _WarmContext:
-        preamble = tuple(script[step.command.start : step.command.end] for step in opening)
+        preamble = tuple(step.text(script) for step in opening)
         warm = self._warm.pop(preamble, None)
         if warm and warm.scripts >= _SCRIPTS_PER_CONTEXT:
             warm.context.close()

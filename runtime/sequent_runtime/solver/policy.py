@@ -3,6 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
+from sequent_runtime.solver.logics import widened
 from sequent_runtime.solver.reader import BROKEN, STATEMENTS, Command, arguments, read_commands
 
 
@@ -28,6 +29,11 @@ class Step(NamedTuple):
     refusal: str = ""
     levels: int = 0
     """Scopes that it pushes, or pops if negative."""
+    rewritten: bytes = b""
+
+    def text(self, script: bytes) -> bytes:
+        """What Z3 is given."""
+        return self.rewritten or script[self.command.start : self.command.end]
 
 
 def _table(role: Role, reusable: str, others: str = "") -> dict[str, tuple[Role, bool]]:
@@ -91,9 +97,11 @@ def plan(script: bytes) -> list[Step]:
     steps = []
     at_start = True
     for command in read_commands(script, merge=True):
-        step = _vet(script, command)
         # Through the C interface, a late `set-logic` would silently drop the assertions before it.
-        if step.role is Role.IGNORED or (command.name == "set-logic" and not at_start):
+        if command.name == "set-logic" and not at_start:
+            continue
+        step = _vet(script, command)
+        if step.role is Role.IGNORED:
             continue
         at_start = (command.name == "reset" and not step.refusal) or (
             at_start and command.name == "set-option"
@@ -106,6 +114,8 @@ def _vet(script: bytes, command: Command) -> Step:
     if command.name not in _COMMANDS:
         return Step(command, Role.STATEMENT, refusal=f"unknown or forbidden command {command.name[:80]!r}")
     step = Step(command, *_COMMANDS[command.name])
+    if command.name == "set-logic":
+        return _vet_logic(script, step)
     vet = _VETTING.get(command.name)
     return vet(step, arguments(script, command)) if vet else step
 
@@ -122,11 +132,20 @@ def _vet_option(step: Step, terms: list[list[str]]) -> Step:
     return step._replace(reusable=name in _CONTEXT_OPTIONS)
 
 
+def _vet_logic(script: bytes, step: Step) -> Step:
+    terms = arguments(script, step.command)
+    logic = widened(terms[0][0].strip("|"), script) if len(terms) == 1 else ""
+    if not (logic.isascii() and logic.isidentifier()):
+        return step._replace(refusal="expected (set-logic NAME)")
+    # Horn clauses have an engine of their own, which a scope would switch off.
+    return step._replace(rewritten=f"(set-logic {logic})".encode(), reusable=logic != "HORN")
+
+
 def _vet_scope(step: Step, terms: list[list[str]]) -> Step:
-    count = " ".join(token for term in terms for token in term) or "1"
+    count = " ".join([token for term in terms for token in term]) or "1"
     if not (count.isdecimal() and len(count) < 10):
         return step._replace(refusal=f"expected ({step.command.name}) or ({step.command.name} N)")
-    return step._replace(levels=int(count) if step.command.name == "push" else -int(count))
+    return Step(step.command, step.role, levels=int(count) if step.command.name == "push" else -int(count))
 
 
 def _vet_tactic(step: Step, terms: list[list[str]]) -> Step:

@@ -4,7 +4,7 @@ It works on bytes, as Z3 does, so that columns agree.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 MAX_DEPTH = 2000
@@ -37,12 +37,13 @@ _STATEMENT = rb"\((?:assert|declare-(?:const|fun|sort)|define-fun)[ \t\r\n]" + _
 
 _blank = re.compile(_BLANK, re.S).match
 _statements = re.compile(_repeat(_STATEMENT + _BLANK), re.S).match
+_bare = re.compile(rb"\(([a-z-]++)\)").match
 _to_parenthesis = re.compile(_contents(0), re.S).match
 _head = re.compile(rb"\(" + _BLANK + rb"(?:([" + _SYMBOL + rb"]++)|\|([^|\\]++)\|)", re.S).match
-_tokens = re.compile(
+_token = re.compile(
     _COMMENT + rb'|([()]|(?:"[^"]*+")++|\|[^|]*+\||(?::|\#[xbf])[' + _SYMBOL + rb"]*+|[" + _SYMBOL + rb"]++)",
     re.S,
-).findall
+)
 
 
 class Command(NamedTuple):
@@ -57,7 +58,9 @@ def read_commands(script: bytes, *, merge: bool = False) -> Iterator[Command]:
     """The top-level commands, up to `(exit)`. With `merge`, plain statements come in runs, for speed."""
     position = 0
     while (position := _end(_blank(script, position))) < len(script):
-        if merge and (end := _end(_statements(script, position))) > position:
+        if bare := _bare(script, position):
+            command = Command(bare[1].decode(), position, bare.end())
+        elif merge and (end := _end(_statements(script, position))) > position:
             command = Command(STATEMENTS, position, end)
         else:
             command = _read_command(script, position)
@@ -69,7 +72,11 @@ def read_commands(script: bytes, *, merge: bool = False) -> Iterator[Command]:
 
 def tokens(text: bytes) -> list[str]:
     """The parentheses and atoms of well-formed text, without its comments."""
-    return [token.decode(errors="replace") for token in _tokens(text) if token]
+    return [token.decode(errors="replace") for token in _token.findall(text) if token]
+
+
+def replace_symbols(text: bytes, replacements: Mapping[bytes, bytes]) -> bytes:
+    return _token.sub(lambda token: replacements.get(token[0], token[0]), text)
 
 
 def split_terms(sequence: list[str]) -> list[list[str]]:
@@ -84,6 +91,8 @@ def split_terms(sequence: list[str]) -> list[list[str]]:
 
 
 def arguments(script: bytes, command: Command) -> list[list[str]]:
+    if command.end - command.start == len(command.name) + len("()"):
+        return []
     return split_terms(tokens(script[command.start : command.end])[2:-1])
 
 

@@ -6,6 +6,7 @@ verdict is known by where it came from and nothing printed can pass for one.
 """
 
 from sequent_runtime.solver.context import MAX_OUTPUT_BYTES, Context
+from sequent_runtime.solver.logics import OwnSorts
 from sequent_runtime.solver.policy import NEEDS_A_CHECK, Role, Step
 from sequent_runtime.solver.result import Kind, Printed
 
@@ -17,6 +18,7 @@ _TROUBLE_BYTES = 1000
 class Session:
     def __init__(self, context: Context, script: bytes) -> None:
         self._context, self._script = context, script
+        self._own_sorts = OwnSorts(script)
         self._printed: list[Printed] = []
         self._room = MAX_OUTPUT_BYTES
         self._kinds: set[str] = set()
@@ -124,7 +126,8 @@ class Session:
         return not failed
 
     def _evaluate(self, step: Step) -> tuple[bytes, bool]:
-        output, failed = self._context.run(self._script[step.command.start : step.command.end])
+        output, failed = self._context.run(self._own_sorts.hide(step.text(self._script)))
+        output = self._own_sorts.restore(output)
         return (self._context.relocate(output, *self._locate(step)) if failed else output), failed
 
     def _complain(self, kind: Kind, step: Step, message: str) -> None:
