@@ -40,13 +40,13 @@ def _next_call(messages: Sequence[Message], rng: random.Random) -> Function:
     if last.role == "tool" and "error" not in last.content:
         return Function("finish", {"answer": _ANSWERS.get(last.content, "Uncertain")})
     (habit,) = ["careful"] if last.role == "tool" else rng.choices(list(_HABITS), list(_HABITS.values()))
-    script = _translate(next(message.content for message in messages if message.role == "user"), habit)
+    script = translate(next(message.content for message in messages if message.role == "user"), habit)
     if habit == "guess":
         return Function("finish", {"answer": rng.choice(list(_ANSWERS.values()))})
     return Function("z3_solve", {"smt_code": script})
 
 
-def _translate(text: str, habit: str) -> str:
+def translate(text: str, habit: str = "careful") -> str:
     """One Boolean for each kind, which says whether the person in the question is of it."""
     rules = [Rule(subject, predicate, word == "Every") for word, subject, predicate in _RULE.findall(text)]
     if not rules or not (question := _QUESTION.search(text)):

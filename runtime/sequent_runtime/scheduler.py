@@ -25,7 +25,7 @@ async def run_jobs(
     concurrency: int,
 ) -> None:
     """Work on each job. One that is lost to infrastructure is reported, and tried once more."""
-    _allow_descriptors(concurrency + _SPARE_DESCRIPTORS)
+    allow_descriptors(concurrency + _SPARE_DESCRIPTORS)
     queue = iter(jobs)
     losses_in_a_row = 0
 
@@ -55,7 +55,7 @@ async def run_jobs(
                 await anyio.lowlevel.checkpoint()  # Thousands of first turns in one go would stall the loop.
 
 
-def _allow_descriptors(needed: int) -> None:
+def allow_descriptors(needed: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft != resource.RLIM_INFINITY and soft < needed:
         # Short of the spare ones a run still works, since a connection that cannot open is retried.
