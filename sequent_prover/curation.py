@@ -9,9 +9,11 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from sequent_prover.folders import claim_folder, replacing
+from sequent_prover.folders import claim_folder
 from sequent_prover.problems.problem import fingerprint
-from sequent_prover.trajectory import Outcome, Tier, trajectories_file
+from sequent_prover.runs import trajectory_files
+from sequent_prover.trajectory import Outcome, Tier
+from sequent_runtime.files import replacing
 from sequent_runtime.journal import read_record, scan_journal
 from sequent_runtime.messages import Message, ToolSpec
 from sequent_runtime.models.base import Tokens
@@ -80,7 +82,7 @@ class _Entry(NamedTuple):
 
 
 def curate(runs: Sequence[Path], out: Path) -> Counts:
-    paths = list(dict.fromkeys(trajectories_file(run).resolve() for run in runs))
+    paths = list(dict.fromkeys(file.resolve() for run in runs for file in trajectory_files(run)))
     groups = _index(paths)
     names = sorted(os.path.relpath(path, out.resolve()) for path in paths)
     claim_folder(out / "curation.json", {"runs": names}, SFT, DPO, LEFT_OUT)

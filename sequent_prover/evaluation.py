@@ -1,15 +1,14 @@
 """Scores a stored run, alone or against another."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 
-from sequent_prover.folders import read_manifest
 from sequent_prover.metrics import Estimate, Tally, estimate, metrics_for
-from sequent_prover.trajectory import RUN_MANIFEST, Outcome, Tier, trajectories_file
+from sequent_prover.runs import StoredRun
+from sequent_prover.trajectory import Outcome, Tier
 from sequent_runtime.errors import UserError
 from sequent_runtime.journal import read_journal
 
@@ -37,38 +36,52 @@ class _Run:
     report: Report
 
 
-def evaluate(run: Path, other: Path | None = None) -> Report:
-    first = _read(run)
+def evaluate(run: StoredRun, other: StoredRun | None = None, *, first_samples: bool = False) -> Report:
+    first = _read(run, first_samples)
     if other:
-        second = _read(other)
+        second = _read(other, first_samples)
         shared = [
             (tally, second.tallies[key]) for key, tally in first.tallies.items() if key in second.tallies
         ]
         if not shared:
-            raise UserError(f"{run} and {other} have no problem in common")
+            raise UserError(f"{run.name} and {other.name} have no problem in common")
         first.report.other = second.report
         first.report.difference = _differences(shared, min(first.report.k, second.report.k))
     return first.report
 
 
-def _read(run: Path) -> _Run:
-    path = trajectories_file(run)
+def _unbiased(run: StoredRun, first_samples: bool) -> Iterator[Outcome]:
+    refusal = UserError(
+        f"{run.name} sampled each problem until it was gold, which would bias every score. "
+        "Evaluate a run made with -k, or pass --first-samples to score only the samples that all problems got"
+    )
+    if run.settings and run.settings.get("goal") and not first_samples:
+        raise refusal
+    for file in run.files:
+        for outcome in read_journal(file, Outcome):
+            if not outcome.adaptive:
+                yield outcome
+            elif not first_samples:
+                raise refusal
+
+
+def _read(run: StoredRun, first_samples: bool) -> _Run:
     samples: defaultdict[tuple[str, str], dict[int, bool]] = defaultdict(dict)
     tiers, stops = Counter(dict.fromkeys(map(str, Tier), 0)), Counter[str]()
-    for outcome in read_journal(path, Outcome):
+    for outcome in _unbiased(run, first_samples):
         if outcome.sample in samples[outcome.problem_key]:
             raise UserError(
-                f"{path}: sample {outcome.sample} of problem {outcome.problem_id!r} appears twice"
+                f"{run.name}: sample {outcome.sample} of problem {outcome.problem_id!r} appears twice"
             )
         samples[outcome.problem_key][outcome.sample] = outcome.correct
         tiers[outcome.tier] += 1
         stops[outcome.stop] += 1
     if not samples:
-        raise UserError(f"{path} has no episodes")
+        raise UserError(f"{run.name} has no episodes")
     tallies = {key: Tally(len(results), sum(results.values())) for key, results in samples.items()}
     k, problems = max(tally.samples for tally in tallies.values()), len(tallies)
-    if manifest := read_manifest(path.with_name(RUN_MANIFEST)):
-        k, problems = manifest.settings["k"], manifest.settings["problems"]["count"]
+    if run.settings:
+        k, problems = run.settings["k"], run.settings["problems"]["count"]
     by_benchmark: defaultdict[str, list[Tally]] = defaultdict(list)
     for (benchmark, _), tally in sorted(tallies.items()):
         by_benchmark[benchmark].append(tally)

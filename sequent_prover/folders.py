@@ -1,15 +1,14 @@
 """Output folders remember the settings that made them, so that no two kinds of result mix in one."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 
 from sequent_runtime.errors import UserError
+from sequent_runtime.files import replacing
 
 FORMAT_VERSION = 1
 
@@ -60,18 +59,6 @@ def read_manifest(path: Path) -> Manifest | None:
 def write_json(path: Path, value: object) -> None:
     with replacing(path) as file:
         file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file whole or not at all."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _as_stored(settings: object) -> Any:

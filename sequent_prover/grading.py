@@ -33,10 +33,9 @@ async def grade(problem: Problem, sample: int, episode: Episode, solver: SolverP
         evidence=evidence,
         prompt_tokens=sum(turn.usage.prompt_tokens for turn in episode.turns),
         completion_tokens=sum(turn.usage.completion_tokens for turn in episode.turns),
-        seconds=round(
-            sum(step.seconds for step in episode.turns) + sum(call.seconds for call in episode.solver_calls),
-            4,
-        ),
+        started_at=round(episode.started_at, 4),
+        seconds=episode.age(),
+        lane=episode.lane,
         problem=problem,
         messages=episode.messages,
         turns=episode.turns,

@@ -12,6 +12,7 @@ from sequent_prover.problems.syllogisms import Rule
 from sequent_runtime.errors import UserError
 from sequent_runtime.messages import Function, Message, ToolCall, ToolSpec
 from sequent_runtime.models.base import Reply
+from sequent_runtime.scheduling.lanes import Lane
 
 _HABITS = {"careful": 80, "guess": 10, "mistranslate": 6, "forget": 4}
 _ANSWERS = {"unsat\nsat": "True", "sat\nunsat": "False", "sat\nsat": "Uncertain"}
@@ -22,12 +23,14 @@ _QUESTION = re.compile(r"(\w+) is a (\w+)\. Is \1 a (\w+)\?")
 class ScriptedTeacher:
     name = "scripted-teacher"
     interface = "scripted"
-    concurrency = 256
+
+    def __init__(self) -> None:
+        self.lanes: Sequence[Lane] = [Lane("scripted", cap=256)]
 
     def converse(self, tools: Sequence[ToolSpec]) -> "ScriptedTeacher":
         return self
 
-    async def reply(self, messages: Sequence[Message], seed: int) -> Reply:
+    async def reply(self, messages: Sequence[Message], seed: int, lane: Lane) -> Reply:
         call = ToolCall(f"call_{len(messages)}_0", _next_call(messages, random.Random(seed)))
         return Reply(Message("assistant", "", tool_calls=(call,)))
 

@@ -1,7 +1,6 @@
 """A graded episode: one line of `trajectories.jsonl`."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -9,12 +8,12 @@ import msgspec
 from sequent_prover.evidence.fit import Evidence
 from sequent_prover.problems.problem import Problem
 from sequent_runtime.episode import SolverCall, Stop, Turn
-from sequent_runtime.errors import UserError
 from sequent_runtime.messages import Message
 from sequent_runtime.models.base import Tokens
 
 TRAJECTORIES = "trajectories.jsonl"
 RUN_MANIFEST = "run.json"
+STATUS = "status.json"
 
 
 class Tier(StrEnum):
@@ -33,6 +32,9 @@ class Outcome(msgspec.Struct, kw_only=True):
     correct: bool
     stop: Stop
     tier: Tier
+    adaptive: bool = False
+    """It was drawn because of how earlier samples turned out."""
+    completion_tokens: int = 0
 
     @property
     def problem_key(self) -> tuple[str, str]:
@@ -44,17 +46,11 @@ class Trajectory(Outcome, kw_only=True):
     reasons: list[str]
     evidence: Evidence | None
     prompt_tokens: int
-    completion_tokens: int
+    started_at: float
     seconds: float
+    lane: str
     problem: Problem
     messages: list[Message]
     turns: list[Turn]
     solver_calls: list[SolverCall]
     sampled: Tokens | None
-
-
-def trajectories_file(run: Path) -> Path:
-    path = run if run.is_file() else run / TRAJECTORIES
-    if not path.is_file():
-        raise UserError(f"{run} is not a run: it has no {TRAJECTORIES}")
-    return path

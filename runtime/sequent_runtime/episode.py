@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Annotated
 
@@ -10,8 +10,9 @@ import msgspec
 from msgspec import Meta
 
 from sequent_runtime.messages import Message
-from sequent_runtime.models.base import ContextFull, Model, Reply, Tokens, Usage
-from sequent_runtime.progress import Progress
+from sequent_runtime.models.base import ContextFull, Conversation, Model, Reply, ServerTime, Tokens, Usage
+from sequent_runtime.monitoring.progress import Progress
+from sequent_runtime.scheduling.lanes import LaneDown, Seat
 from sequent_runtime.solver.pool import SolverPool
 from sequent_runtime.solver.result import SolveResult
 from sequent_runtime.tools import TOOLS, Finish, Mistake, Solve, read_action
@@ -20,6 +21,7 @@ MAX_CALLS_A_TURN = 16
 
 _REMINDER = "You called no tool. Call z3_solve to check your reasoning, or finish to give your answer."
 _CUT_OFF = "Error: your turn reached the length limit, so no call in it was run. Be briefer."
+_SILENT = "The script printed nothing. It needs a (check-sat)."
 _TOO_MANY = f"Error: only {MAX_CALLS_A_TURN} calls run in one turn, and this one did not."
 
 
@@ -41,6 +43,9 @@ class Turn(msgspec.Struct, frozen=True):
     usage: Usage
     seconds: float
     cut_off: bool
+    start: float = 0.0
+    """Seconds into the episode."""
+    server_time: ServerTime | None = None
 
 
 class SolverCall(msgspec.Struct, frozen=True):
@@ -48,6 +53,7 @@ class SolverCall(msgspec.Struct, frozen=True):
     script: str
     result: SolveResult
     seconds: float
+    start: float = 0.0
 
 
 @dataclass
@@ -59,6 +65,12 @@ class Episode:
     answer: str | None = None
     """What the model passed to `finish`."""
     tokens: Tokens | None = None
+    lane: str = ""
+    started_at: float = field(default_factory=time.time)
+    _clock_at_start: float = field(default_factory=time.perf_counter)
+
+    def age(self) -> float:
+        return round(time.perf_counter() - self._clock_at_start, 4)
 
     @property
     def last_words(self) -> str:
@@ -74,22 +86,16 @@ class Agent:
     settings: EpisodeSettings
     progress: Progress
 
-    async def play(self, opening: list[Message], seed: str) -> Episode:
+    async def play(self, opening: list[Message], seed: str, seat: Seat) -> Episode:
         episode = Episode(list(opening), [], [])
         conversation = self.model.converse(TOOLS)
         silent_turns = 0
         for turn in range(self.settings.max_turns):
-            started = time.perf_counter()
             try:
-                with self.progress.state("generating"):
-                    reply = await conversation.reply(episode.messages, _turn_seed(seed, turn))
+                reply = await self._generate(episode, conversation, _turn_seed(seed, turn), seat)
             except ContextFull:
                 episode.stop = Stop.CONTEXT_FULL
                 break
-            episode.messages.append(reply.message)
-            episode.turns.append(Turn(reply.usage, _seconds_since(started), reply.cut_off))
-            self.progress.tokens += reply.usage.completion_tokens
-
             silent_turns = 0 if reply.message.tool_calls else silent_turns + 1
             if silent_turns > self.settings.reminders:
                 episode.stop = Stop.NO_TOOL_CALL
@@ -100,8 +106,25 @@ class Agent:
             if episode.answer is not None:
                 episode.stop = Stop.FINISHED
                 break
-        episode.tokens = conversation.tokens()
+        episode.tokens, episode.lane = conversation.tokens(), seat.lane.name
         return episode
+
+    async def _generate(self, episode: Episode, conversation: Conversation, seed: int, seat: Seat) -> Reply:
+        while True:
+            start, lane = episode.age(), seat.lane
+            try:
+                with self.progress.state("generating"):
+                    reply = await conversation.reply(episode.messages, seed, lane)
+                break
+            except LaneDown as cause:
+                with self.progress.state("paused"):
+                    await seat.move(cause)
+        seconds, usage = round(episode.age() - start, 4), reply.usage
+        seat.moves_in_a_row = 0
+        lane.replied(seconds, usage.completion_tokens, usage.prompt_tokens, usage.cached_tokens)
+        episode.messages.append(reply.message)
+        episode.turns.append(Turn(usage, seconds, reply.cut_off, start, reply.server_time))
+        return reply
 
     async def _act(self, episode: Episode, reply: Reply) -> str | None:
         """Run a turn's calls in order, up to a `finish`, whose answer it returns."""
@@ -120,22 +143,16 @@ class Agent:
         return None
 
     async def _solve(self, episode: Episode, script: str) -> str:
-        started = time.perf_counter()
+        start = episode.age()
         with self.progress.state("solving"):
             result = await self.solver.solve(script)
+        seconds = round(episode.age() - start, 4)
         self.progress.solver_calls += 1
-        episode.solver_calls.append(
-            SolverCall(len(episode.turns) - 1, script, result, _seconds_since(started))
-        )
-        return (
-            result.brief(self.settings.output_chars) or "The script printed nothing. It needs a (check-sat)."
-        )
+        self.progress.solver_seconds.append(seconds)
+        episode.solver_calls.append(SolverCall(len(episode.turns) - 1, script, result, seconds, start))
+        return result.brief(self.settings.output_chars) or _SILENT
 
 
 def _turn_seed(seed: str, turn: int) -> int:
     # 31 bits, which every server takes.
     return int.from_bytes(hashlib.blake2b(f"{seed}/{turn}".encode(), digest_size=4).digest()) >> 1
-
-
-def _seconds_since(started: float) -> float:
-    return round(time.perf_counter() - started, 4)

@@ -23,9 +23,17 @@ class Journal:
 
     def append(self, record: object) -> None:
         """Write a record before returning, so that neither Ctrl-C nor `kill -9` can lose it."""
-        line = memoryview(msgspec.json.encode(record) + b"\n")
-        while line:
-            line = line[self._file.write(line) :]
+        whole = msgspec.json.encode(record) + b"\n"
+        rest = memoryview(whole)
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            # Room may come back, and the next record must not follow half of this one.
+            self._file.truncate(self._file.seek(0, os.SEEK_END) - (len(whole) - len(rest)))
+            raise UserError(
+                f"cannot write {self._file.name}: {error.strerror}. Make room, and the same command resumes"
+            ) from None
 
 
 @contextmanager

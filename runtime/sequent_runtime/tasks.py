@@ -1,5 +1,6 @@
 """The event loop, and task groups whose callers can catch plain exceptions."""
 
+import gc
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from typing import TypeVar
@@ -14,6 +15,8 @@ def run(work: Awaitable[Result]) -> Result:
     async def main() -> Result:
         return await work
 
+    # A full collection walks every episode in flight, and stalls the loop while it does. Make it rare.
+    gc.set_threshold(5000, 5, 200)
     return anyio.run(main, backend_options={"use_uvloop": True})
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from sequent_prover.cli import data, episodes, solve, train
+from sequent_prover.cli import box, data, episodes, solve, train
 from sequent_prover.cli.common import Commands
 
 
@@ -23,5 +23,8 @@ for command in (
     train.train,
     data.evaluate,
     solve.solve,
+    box.serve,
+    box.doctor,
+    box.watch,
 ):
     main.add_command(command)

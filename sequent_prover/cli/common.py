@@ -64,7 +64,7 @@ def build(kind: type[Settings], options: Mapping[str, Any], **more: Any) -> Sett
         return msgspec.convert(values | more, kind)
     except msgspec.ValidationError as error:
         problem, _, name = str(error).partition(" - at `$.")
-        raise click.BadParameter(problem, param_hint=_flag(name.rstrip("`"))) from None
+        raise click.BadParameter(problem, param_hint=_flag(name.rstrip("`")) if name else None) from None
 
 
 def print_json(value: object) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sequent_prover.cli.common import PATH, json_option, print_json, print_table, print_text
+from sequent_runtime.errors import UserError
 
 if TYPE_CHECKING:
     from sequent_prover.evaluation import Scores
@@ -36,33 +37,38 @@ def curate(runs: tuple[Path, ...], out: Path, as_json: bool) -> None:
 
 
 @click.command("eval")
-@click.argument("run", type=PATH)
-@click.argument("other", type=PATH, required=False)
+@click.argument("paths", metavar="RUN [OTHER]", nargs=-1, required=True, type=PATH)
+@click.option("--first-samples", is_flag=True, help="Of a run made with --gold, score what is unbiased.")
 @json_option
-def evaluate(run: Path, other: Path | None, as_json: bool) -> None:
+def evaluate(paths: tuple[Path, ...], first_samples: bool, as_json: bool) -> None:
     """Score a run, or compare two on the problems that they share.
+
+    The shards of one run count as that run. Name them all, or the folder that holds them.
 
     Example: sequent eval runs/first --json
     """
     from sequent_prover import evaluation
+    from sequent_prover.runs import find_runs
 
-    report = evaluation.evaluate(run, other)
+    runs = find_runs(paths)
+    if len(runs) > 2:
+        raise UserError(f"these are {len(runs)} runs, not one or two: {', '.join(run.name for run in runs)}")
+    report = evaluation.evaluate(*runs, first_samples=first_samples)
     if as_json:
         print_json(report)
         return
     if report.other and report.difference:
-        print_scores(
-            {str(run): report.overall, str(other): report.other.overall, "difference": report.difference}
-        )
+        first, second = (f"{number}. {run.name}" for number, run in enumerate(runs, 1))
+        print_scores({first: report.overall, second: report.other.overall, "2 less 1": report.difference})
     else:
         print_scores(
             {"(overall)": report.overall, **(report.benchmarks if len(report.benchmarks) > 1 else {})}
         )
-    for path, each in ((run, report), (other, report.other)):
+    for run, each in zip(runs, (report, report.other), strict=False):
         if each:
             tiers = ", ".join(f"{count} {tier}" for tier, count in each.tiers.items())
             episodes = f"{each.episodes} episodes ({tiers}), {each.missing} missing"
-            print_text(f"{path}: {each.problems} problems, {episodes}")
+            print_text(f"{run.name}: {each.problems} problems, {episodes}")
 
 
 def print_scores(groups: Mapping[str, "Scores"]) -> None:

@@ -1,5 +1,6 @@
 """`sequent problems` and `sequent rollout`."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from sequent_prover.problems.benchmarks import BENCHMARKS
 from sequent_prover.problems.load import load_problems
 from sequent_prover.problems.own import Columns
 from sequent_prover.problems.problem import Problem
-from sequent_prover.settings import RolloutSettings
+from sequent_prover.settings import Budget, Goal, RolloutSettings, Shard
 from sequent_runtime.episode import EpisodeSettings
 from sequent_runtime.models.base import ModelSettings, Sampling
 from sequent_runtime.solver.limits import SolverLimits
@@ -40,7 +41,7 @@ def problem_options(command: Callable[..., Any]) -> Any:
     return click.argument("inputs", nargs=-1, required=True)(command)
 
 
-def _load(options: dict[str, Any]) -> list[Problem]:
+def load_input(options: dict[str, Any]) -> list[Problem]:
     columns = build(Columns, {name: options[f"{name}_column"] for name in Columns.__struct_fields__})
     return load_problems(options["inputs"], options["benchmark"], columns)[: options["limit"]]
 
@@ -55,7 +56,7 @@ def problems(as_json: bool, **options: Any) -> None:
 
     Example: sequent problems syllogisms:test:3
     """
-    for problem in _load(options):
+    for problem in load_input(options):
         if as_json:
             print_json(problem)
         else:
@@ -63,48 +64,96 @@ def problems(as_json: bool, **options: Any) -> None:
             print_text(f"Answer ({problem.kind}): {problem.answer}\n")
 
 
-@click.command()
-@problem_options
-@click.option("--out", required=True, type=PATH, help="The run's folder.")
-@click.option(
-    "--server",
-    "servers",
-    multiple=True,
-    metavar="URL",
-    help="May be repeated. Without it, --model runs in this process.",
-)
-@click.option("--api", type=click.Choice(["sglang", "openai"]), help="[default: from the server's listing]")
-@options_from(
-    ModelSettings,
-    model="A name on the server, or else a folder or hub id.",
-    tokenizer="The server's tokenizer, if its own path is not valid here.",
-    chat_template="A Jinja file to use in place of the model's template.",
-    api_key_env="The environment variable that holds the key.",
-    retry_seconds="How long a request waits out a server's faults.",
-)
-@options_from(RolloutSettings, k="Episodes for each problem.", seed="Each episode's seed is derived from it.")
-@options_from(
-    Sampling,
-    temperature="0 is greedy.",
-    top_p="Nucleus sampling.",
-    top_k="Sample from only so many tokens.",
-    max_tokens="Tokens for each turn.",
-)
-@options_from(
+_MODEL_OPTIONS = [
+    click.option(
+        "--server",
+        "servers",
+        multiple=True,
+        metavar="URL",
+        help="May be repeated. Without it, --model runs in this process.",
+    ),
+    click.option(
+        "--api", type=click.Choice(["sglang", "openai"]), help="[default: from the server's listing]"
+    ),
+    options_from(
+        ModelSettings,
+        model="A name on the server, or else a folder or hub id.",
+        tokenizer="The server's tokenizer, if its own path is not valid here.",
+        chat_template="A Jinja file to use in place of the model's template.",
+        api_key_env="The environment variable that holds the key.",
+    ),
+    options_from(
+        Sampling,
+        temperature="0 is greedy.",
+        top_p="Nucleus sampling.",
+        top_k="Sample from only so many tokens.",
+        max_tokens="Tokens for each turn.",
+    ),
+    click.option("--system-prompt", "prompt_file", type=PATH, help="A text file to use in place of ours."),
+]
+episode_options = options_from(
     EpisodeSettings,
     max_turns="Turns for each episode.",
     reminders="Reminders in a row after turns with no tool call.",
     output_chars="How much of the solver's output the model sees.",
 )
-@click.option("--system-prompt", "prompt_file", type=PATH, help="A text file to use in place of ours.")
-@solver_options
+
+
+def model_options(command: Callable[..., Any]) -> Any:
+    for option in reversed(_MODEL_OPTIONS):
+        command = option(command)
+    return command
+
+
+def read_model_options(options: dict[str, Any]) -> tuple[ModelSettings, RolloutSettings]:
+    prompt = read_text(options["prompt_file"]).strip() if options["prompt_file"] else None
+    return build(ModelSettings, options), build(
+        RolloutSettings,
+        options | {"system_prompt": prompt},
+        sampling=build(Sampling, options),
+        episode=build(EpisodeSettings, options),
+        solver=build(SolverLimits, options),
+    )
+
+
+def _read_shard(context: click.Context, option: click.Parameter, text: str | None) -> Shard | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)) or int(found[1]) >= int(found[2]):
+        raise click.BadParameter("expected I/N with I from 0 to N-1, such as 0/4")
+    return Shard(int(found[1]), int(found[2]))
+
+
+@click.command()
+@problem_options
+@click.option("--out", required=True, type=PATH, help="The run's folder.")
+@model_options
+@click.option("-k", type=COUNT, help="Exactly so many episodes for each problem.  [default: 4]")
+@click.option("--gold", type=COUNT, help="In place of -k: sample each problem until so many are gold.")
+@click.option("--pairs", is_flag=True, help="In place of -k: also seek a lesser trace to pair with gold.")
 @click.option(
-    "--concurrency", type=COUNT, help="Episodes in flight.  [default: 128 for each SGLang rank, else 64]"
+    "--max-samples", type=COUNT, help="With --gold, the most for a problem.  [default: 4 + 4 x gold]"
 )
+@options_from(
+    Budget,
+    token_budget="Start no episode that would take the run's generated tokens past this.",
+    time_budget="Start no episode after so many seconds.",
+)
+@click.option(
+    "--shard", metavar="I/N", callback=_read_shard, help="Play every Nth problem, from I (0 to N-1)."
+)
+@options_from(RolloutSettings, seed="Each episode's seed is derived from it.")
+@episode_options
+@solver_options
+@click.option("--concurrency", type=COUNT, help="Episodes in flight.  [default: from the server's load]")
 @workers_option
-def rollout(
-    out: Path, prompt_file: Path | None, concurrency: int | None, workers: int | None, **options: Any
-) -> None:
+@options_from(
+    ModelSettings,
+    retry_seconds="How long a request waits out a server's faults.",
+    outage_seconds="How long the run waits when every server is down.",
+)
+@json_option
+def rollout(out: Path, concurrency: int | None, workers: int | None, as_json: bool, **options: Any) -> None:
     """Play and grade episodes. The same command resumes.
 
     Example: sequent rollout problems.csv --server http://127.0.0.1:30000 -k 4 --out runs/first
@@ -112,13 +161,26 @@ def rollout(
     from sequent_prover.rollout import rollout as play
     from sequent_runtime.tasks import run
 
-    settings = build(
-        RolloutSettings,
-        options | {"system_prompt": read_text(prompt_file).strip() if prompt_file else None},
-        sampling=build(Sampling, options),
-        episode=build(EpisodeSettings, options),
-        solver=build(SolverLimits, options),
+    if options["gold"] or options["pairs"] or options["max_samples"]:
+        if options["k"]:
+            raise click.UsageError(
+                "-k fixes the number of samples, so it goes with no --gold, --pairs or --max-samples"
+            )
+        goal = build(Goal, options)
+        options |= {"goal": goal, "k": goal.gold}
+    (model, settings), budget = read_model_options(options), build(Budget, options)
+    summary = run(
+        play(
+            load_input(options), model, settings, out, budget=budget, concurrency=concurrency, workers=workers
+        )
     )
-    model = build(ModelSettings, options)
-    progress = run(play(_load(options), model, settings, out, concurrency=concurrency, workers=workers))
-    print_text(f"{out}: " + ", ".join(f"{count} {tier}" for tier, count in progress.outcomes.items()))
+    if as_json:
+        print_json(summary)
+        return
+    print_text(f"{out}: " + ", ".join(f"{count} {tier}" for tier, count in summary.tiers.items()))
+    covered = f"{summary.problems_with_gold} of {summary.problems} problems have a gold trace"
+    print_text(f"{covered}, for {summary.completion_tokens:,} generated tokens")
+    if summary.unplayed:
+        print_text(
+            f"The budget ran out with {summary.unplayed} episodes to go. A larger one resumes the run."
+        )

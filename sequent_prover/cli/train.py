@@ -58,9 +58,9 @@ def run(recipe: str, out: Path, dry_run: bool) -> None:
     Example: sequent run cpu --out runs/cpu
     """
     from sequent_prover.recipes.recipe import load_recipe
-    from sequent_prover.recipes.stages import Plan
+    from sequent_prover.recipes.stages import Stages
 
-    plan = Plan(load_recipe(recipe), out)
+    plan = Stages(load_recipe(recipe), out)
     if dry_run:
         for step in plan.steps:
             print_text(f"{out / step.folder}: {plan.describe(step)}")

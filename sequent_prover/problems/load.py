@@ -41,9 +41,9 @@ def load_problems(
                 repeats[problem.benchmark, digest] += 1
                 count = repeats[problem.benchmark, digest]
                 problem = msgspec.structs.replace(problem, id=digest if count == 1 else f"{digest}-{count}")
-            if first := places.get((problem.benchmark, problem.id)):
+            if first := places.get(problem.key):
                 raise UserError(f"{place}: the id {problem.id!r} is already used at {first}")
-            places[problem.benchmark, problem.id] = place
+            places[problem.key] = place
             problems.append(problem)
     return problems
 

@@ -30,6 +30,10 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     """The form that the answer should take. It is no part of what a script has to model."""
 
     @property
+    def key(self) -> tuple[str, str]:
+        return self.benchmark, self.id
+
+    @property
     def prompt(self) -> str:
         options = "\n".join(
             f"({letter}) {option}" for letter, option in zip(LETTERS, self.options, strict=False)

@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from sequent_prover.files import read_text
 from sequent_prover.problems.load import GENERATED_PREFIX
 from sequent_prover.problems.own import Columns
-from sequent_prover.settings import Count, RolloutSettings, default_system_prompt
+from sequent_prover.settings import Budget, Count, Goal, RolloutSettings, default_system_prompt
 from sequent_runtime.episode import EpisodeSettings
 from sequent_runtime.errors import UserError
 from sequent_runtime.models.base import ModelSettings, Sampling
+from sequent_runtime.serving.settings import ServeSettings
 from sequent_runtime.solver.limits import SolverLimits
 from sequent_training.settings import SftSettings
 
@@ -37,9 +38,18 @@ class Student(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How one model is sampled."""
 
-    k: Count = 4
+    k: Count | None = None
     concurrency: Count | None = None
     sampling: Sampling = Sampling()
+
+
+class TeacherStage(Stage, frozen=True, forbid_unknown_fields=True):
+    goal: Goal | None = None
+    budget: Budget = Budget()
+
+    def __post_init__(self) -> None:
+        if self.k and self.goal:
+            raise ValueError("`k` fixes the number of samples, so it goes with no `goal`")
 
 
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -50,13 +60,16 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     system_prompt: str = field(default_factory=default_system_prompt)
     episode: EpisodeSettings = EpisodeSettings()
     solver: SolverLimits = SolverLimits()
-    rollout: Stage = Stage()
+    serve: ServeSettings | None = None
+    rollout: TeacherStage = TeacherStage()
     sft: SftSettings = SftSettings()
     eval: Stage = Stage()
 
     def rollout_settings(self, stage: Stage) -> RolloutSettings:
+        goal = stage.goal if isinstance(stage, TeacherStage) else None
+        k = goal.gold if goal else stage.k or RolloutSettings().k
         return RolloutSettings(
-            stage.k, self.seed, self.system_prompt, stage.sampling, self.episode, self.solver
+            k, self.seed, self.system_prompt, stage.sampling, self.episode, self.solver, goal
         )
 
 

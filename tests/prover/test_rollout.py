@@ -11,8 +11,8 @@ import time
 import pytest
 
 from sequent_bench.scripted_server import ScriptedServer
+from sequent_runtime.descriptors import allow_connections
 from sequent_runtime.models import server as http
-from sequent_runtime.scheduler import allow_descriptors
 from tests.support.files import read_lines
 from tests.support.server import reset, status
 
@@ -181,7 +181,7 @@ class Gate(ScriptedServer):
 
 @pytest.mark.parametrize("api", ["sglang", "openai"])
 def test_thousands_of_episodes_in_flight_under_the_usual_descriptor_limit(serve, tmp_path, api):
-    allow_descriptors(5000)
+    allow_connections(4096)
     server = serve(kind=Gate)
     server.opens_at = 4096
     limited = ["sh", "-c", 'ulimit -Sn 1024 && exec "$@"', "sh", sys.executable, "-m", "sequent_prover"]

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from sequent_runtime.messages import Message, ToolSpec
+from sequent_runtime.scheduling.lanes import Lane
 
 
 class ModelSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -18,6 +19,7 @@ class ModelSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     chat_template: str | None = None
     api_key_env: str = "OPENAI_API_KEY"
     retry_seconds: Annotated[float, Meta(ge=0)] = 120
+    outage_seconds: Annotated[float, Meta(ge=0)] = 240
 
 
 class Sampling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -34,10 +36,19 @@ class Usage(msgspec.Struct, frozen=True):
     cached_tokens: int = 0
 
 
+class ServerTime(msgspec.Struct, frozen=True):
+    """A turn's seconds, by the server's own account. SGLang splits them only with `--enable-metrics`."""
+
+    total: float
+    queue: float | None = None
+    first_token: float | None = None
+
+
 class Reply(msgspec.Struct, frozen=True):
     message: Message
     usage: Usage = Usage()
     cut_off: bool = False
+    server_time: ServerTime | None = None
 
 
 class Tokens(msgspec.Struct, frozen=True):
@@ -53,7 +64,7 @@ class ContextFull(Exception):
 
 
 class Conversation(Protocol):
-    async def reply(self, messages: Sequence[Message], seed: int) -> Reply:
+    async def reply(self, messages: Sequence[Message], seed: int, lane: Lane) -> Reply:
         """The next turn. `messages` only grows between calls, and holds each earlier reply."""
 
     def tokens(self) -> Tokens | None:
@@ -64,7 +75,6 @@ class Model(Protocol):
     name: str
     interface: str
     """How turns are made, such as the API and the template. Two that differ must not share a run."""
-    concurrency: int
-    """How many episodes to keep in flight when the user does not say."""
+    lanes: Sequence[Lane]
 
     def converse(self, tools: Sequence[ToolSpec]) -> Conversation: ...

@@ -10,9 +10,10 @@ from sequent_runtime.errors import InfrastructureError
 from sequent_runtime.messages import Function, Message, ToolCall, ToolSpec
 from sequent_runtime.models.base import ContextFull, Reply, Sampling, Usage
 from sequent_runtime.models.qwen import read_arguments, read_turn
-from sequent_runtime.models.server import Rejected, Server, Transient
-
-_EPISODES_PER_SERVER = 64
+from sequent_runtime.models.replies import Rejected, Transient
+from sequent_runtime.models.server import Server
+from sequent_runtime.scheduling.lanes import Lane
+from sequent_runtime.scheduling.windows import FIRST_EPISODES, ReplyWindow
 
 
 class _Function(msgspec.Struct):
@@ -65,15 +66,20 @@ class ChatModel:
 
     def __post_init__(self) -> None:
         self.interface = "chat"
-        self.concurrency = _EPISODES_PER_SERVER * len(self.servers)
+        self.routes = {
+            Lane(server.name, replies=ReplyWindow(FIRST_EPISODES)): server for server in self.servers
+        }
+        self.lanes: Sequence[Lane] = list(self.routes)
+        for lane, server in self.routes.items():
+            server.lanes.append(lane)
 
     def converse(self, tools: Sequence[ToolSpec]) -> "ChatConversation":
-        return ChatConversation(self, min(self.servers, key=lambda server: server.load), tools)
+        return ChatConversation(self, tools)
 
 
 class ChatConversation:
-    def __init__(self, model: ChatModel, server: Server, tools: Sequence[ToolSpec]) -> None:
-        self._model, self._server = model, server
+    def __init__(self, model: ChatModel, tools: Sequence[ToolSpec]) -> None:
+        self._model = model
         self._history: list[dict[str, Any]] = []
         self._reasoning_field = "reasoning_content"
         self._limited = True
@@ -90,9 +96,10 @@ class ChatConversation:
         if sampling.top_k:
             self._body["top_k"] = sampling.top_k
 
-    async def reply(self, messages: Sequence[Message], seed: int) -> Reply:
+    async def reply(self, messages: Sequence[Message], seed: int, lane: Lane) -> Reply:
         self._history += map(self._wire_form, messages[len(self._history) :])
-        path = f"{self._server.openai_path}/chat/completions"
+        server = self._model.routes[lane]
+        path = f"{server.openai_path}/chat/completions"
         while True:
             field = self._model.limit_field
             body = (
@@ -101,7 +108,7 @@ class ChatConversation:
                 | ({field: self._model.sampling.max_tokens} if self._limited else {})
             )
             try:
-                return await self._server.generate(path, body.copy, self._read)
+                return await server.generate(lane, path, body.copy, self._read)
             except ContextFull:
                 # Servers count the limit against the context, and with none they use the room that is left.
                 if not self._limited:

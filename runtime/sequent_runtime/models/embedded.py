@@ -22,6 +22,7 @@ from sequent_runtime.errors import UserError
 from sequent_runtime.models.base import Sampling
 from sequent_runtime.models.hub import load_template
 from sequent_runtime.models.token_model import Sample, TokenModel
+from sequent_runtime.scheduling.lanes import Lane
 from sequent_runtime.tasks import background
 
 _BATCH_ROWS = 64
@@ -48,8 +49,6 @@ class _Batcher:
             self._filters.append(transformers.TopKLogitsWarper(sampling.top_k))
         if sampling.top_p < 1:
             self._filters.append(transformers.TopPLogitsWarper(sampling.top_p))
-        self.context: int = network.config.get_text_config().max_position_embeddings
-        self.load = 0
 
     async def sample(self, prompt: "array[int]", max_tokens: int, seed: int) -> Sample:
         request = _Request(prompt.tolist(), max_tokens, random.Random(seed))
@@ -151,4 +150,7 @@ async def open_embedded(
     )
     async with background() as tasks:
         tasks.start_soon(batcher.serve)
-        yield TokenModel(name, template, [batcher], sampling.max_tokens, concurrency=_BATCH_ROWS)
+        context = network.config.get_text_config().max_position_embeddings
+        yield TokenModel(
+            name, template, {Lane("embedded", _BATCH_ROWS): batcher}, context, sampling.max_tokens
+        )

@@ -1,171 +1,199 @@
-"""One model server over HTTP: which faults to retry, and which stop the run."""
+"""One model server over HTTP: requests, retries, and whether it is up."""
 
 import random
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import TypeVar
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import aiohttp
 import anyio
+import anyio.lowlevel
 import msgspec
 
 from sequent_runtime.errors import InfrastructureError, UserError
-from sequent_runtime.models.base import ContextFull
-from sequent_runtime.progress import Progress
+from sequent_runtime.models.base import ContextFull, ModelSettings
+from sequent_runtime.models.replies import Rejected, Transient, Unreachable, fault
+from sequent_runtime.monitoring.progress import Progress
+from sequent_runtime.scheduling.lanes import Lane, LaneDown
 
 Result = TypeVar("Result")
+Body = dict[str, Any]
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 20.0
 _PROBE_SECONDS = 15
 _REPLY_SECONDS = 3600  # A long turn behind a long queue sends nothing until it is done.
 _KEEP_ALIVE_SECONDS = 4  # SGLang closes an idle connection after 5.
-_OVERFLOW = re.compile(
-    r"context[ _](length|window|size)|maximum allowed length|prompt is too long"
-    r"|max_\w*tokens\W* is too large",
-    re.I,
-)
-_ABOUT_THE_TEXT = re.compile(r"content[ _](filter|policy|management)|moderation|flagged", re.I)
+_FAULTS_UNTIL_DOWN = 3
+_REPLIES_AT_ONCE = 16
 
 
-class Transient(Exception):
-    def __init__(self, message: str, wait: float = 0) -> None:
-        super().__init__(message)
-        self.wait = wait
+@dataclass
+class Client:
+    """What a run's servers share."""
 
-
-class Rejected(UserError):
-    """The server understood a request and will never accept it."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
+    session: aiohttp.ClientSession
+    settings: ModelSettings
+    key: str = field(repr=False)
+    progress: Progress
+    pace: anyio.Semaphore = field(
+        default_factory=lambda: anyio.Semaphore(_REPLIES_AT_ONCE, fast_acquire=True)
+    )
 
 
 class Server:
-    def __init__(
-        self,
-        url: str,
-        session: aiohttp.ClientSession,
-        key: str,
-        key_variable: str,
-        patience: float,
-        progress: Progress,
-    ) -> None:
+    def __init__(self, url: str, client: Client) -> None:
         self.root = _checked(url).rstrip("/").removesuffix("/v1")
         # Some hosts have their own version in the path, such as /v1beta/openai.
         own_version = self.root == url.rstrip("/") and re.search(r"/v\d", urlsplit(url).path)
         self.openai_path = "" if own_version else "/v1"
-        self.load = 0
-        self._session, self._patience, self._progress = session, patience, progress
-        self._key, self._key_variable = key, key_variable
-        self._headers = {"Content-Type": "application/json"} | (
-            {"Authorization": f"Bearer {key}"} if key else {}
-        )
-        self._has_answered = False
+        self.name = urlsplit(url).netloc
+        self.lanes: list[Lane] = []
+        self.up = True
+        self.successes = 0
+        self.abandoned: list[str] = []
+        """The `rid` of each request that the server may still be working on for no one."""
+        self._client = client
+        self._waits: set[anyio.CancelScope] = set()
+        self._headers = {"Content-Type": "application/json"}
+        if client.key:
+            self._headers["Authorization"] = f"Bearer {client.key}"
 
-    async def probe(self, path: str, kind: type[Result], body: object = None) -> Result | None:
-        """Ask before a run starts. None if the server has no such page."""
+    def mark(self, *, up: bool) -> None:
+        self.up = up
+        for lane in self.lanes:
+            lane.up = up
 
-        def read(reply: bytes) -> Result | None:
+    def give_up_waiting(self) -> None:
+        """For a server that went silent and closed no connection."""
+        self.mark(up=False)
+        for wait in self._waits:
+            wait.cancel()
+
+    async def ask(self, path: str, kind: type[Result], body: Body | None = None) -> Result | None:
+        """One try. None if the server has no such page, and `Transient` if it cannot say."""
+        with anyio.move_on_after(_PROBE_SECONDS):
             try:
-                return msgspec.json.decode(reply, type=kind)
+                return msgspec.json.decode(await self._request(path, body), type=kind)
             except msgspec.DecodeError:
                 return None
+            except Rejected as rejection:
+                if rejection.status in (401, 403):
+                    raise
+                return None
+        raise Unreachable(f"no answer within {_PROBE_SECONDS} s")
 
-        try:
-            with anyio.fail_after(_PROBE_SECONDS):
-                return await self._with_retries(
-                    path, lambda: body, read, patience=_PROBE_SECONDS / 3, probing=True
-                )
-        except TimeoutError:
-            raise UserError(f"{self.root} did not answer within {_PROBE_SECONDS} s. Check the URL") from None
-        except Rejected as rejection:
-            if rejection.status in (401, 403):
-                raise
-        except InfrastructureError as error:
-            raise UserError(str(error)) from None
-        return None
+    async def probe(self, path: str, kind: type[Result], body: Body | None = None) -> Result | None:
+        """Ask before a run starts, when a server that is not there is the user's mistake."""
+        for delay in (1, 2, 4, 8):
+            try:
+                return await self.ask(path, kind, body)
+            except Unreachable as error:
+                raise UserError(f"cannot reach {self.root}: {error}. Check the URL and the server") from None
+            except Transient as error:
+                message = f"{self.root}{path}: {error}"
+            await anyio.sleep(delay * _FIRST_DELAY)
+        raise UserError(message)
+
+    async def tell(self, path: str, body: Body, key: str) -> None:
+        """A request whose failure costs nothing. `key` stands in for the usual one."""
+        with anyio.move_on_after(_PROBE_SECONDS / 5), suppress(Transient, Rejected):
+            await self._request(path, body, {"Authorization": f"Bearer {key}"} if key else {})
 
     async def generate(
-        self, path: str, body: Callable[[], object], read: Callable[[bytes], Result]
+        self, lane: Lane, path: str, body: Callable[[], Body], read: Callable[[bytes], Result]
     ) -> Result:
         """`body` is built for each try. `read` raises `Transient` for a reply to ask for again."""
-        self.load += 1
+        settings, waited, delay, successes = self._client.settings, 0.0, _FIRST_DELAY, self.successes
+        message = f"{self.root} is down"
+        for tries in count(1):
+            if not self.up:
+                break
+            try:
+                return await self._try(lane, path, body, read)
+            except Transient as error:
+                message, wait, busy = f"{self.root}{path}: {error}", error.wait, error.busy
+                failing = tries >= _FAULTS_UNTIL_DOWN and self.successes == successes and not busy
+                gone = isinstance(error, Unreachable) or (failing and len(settings.servers) > 1)
+            if busy:
+                lane.refused()
+                if self.successes > successes:  # Others get through, so this one's turn will come.
+                    waited, successes = 0, self.successes
+            if not gone and waited >= settings.retry_seconds:
+                raise InfrastructureError(message)
+            self._client.progress.retried(message)
+            if gone:
+                self.mark(up=False)
+                break
+            pause = max(min(wait, settings.retry_seconds), delay * random.uniform(0.5, 1))
+            await anyio.sleep(pause)
+            waited, delay = waited + pause, min(2 * delay, _LONGEST_DELAY)
+        raise LaneDown(message)
+
+    async def _try(
+        self, lane: Lane, path: str, body: Callable[[], Body], read: Callable[[bytes], Result]
+    ) -> Result:
+        lane.requests += 1
         try:
-            result = await self._with_retries(path, body, read, patience=self._patience)
+            with anyio.CancelScope() as wait:
+                self._waits.add(wait)
+                reply = await self._request(path, body())
         except Rejected as rejection:
-            if _OVERFLOW.search(str(rejection)) and rejection.status in (400, 413, 422):
+            if rejection.is_overflow:
                 raise ContextFull from None
             # Once some requests have worked, a bad one is that episode's trouble and not the run's.
-            if rejection.status in (400, 413, 422) and (
-                self._has_answered or _ABOUT_THE_TEXT.search(str(rejection))
-            ):
+            if rejection.blames_the_text or (rejection.blames_the_request and self.successes):
                 raise InfrastructureError(str(rejection)) from None
             raise
         finally:
-            self.load -= 1
-        self._has_answered = True
+            lane.requests -= 1
+            self._waits.discard(wait)
+        if wait.cancelled_caught:
+            raise Unreachable("it has stopped answering")
+        # Only a few replies pass in each turn of the event loop, so that a burst of them cannot stall it.
+        async with self._client.pace:
+            await anyio.lowlevel.checkpoint()
+        try:
+            result = read(reply)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise Transient(f"an unreadable reply ({error})") from None
+        self.successes += 1
         return result
 
-    async def _with_retries(
-        self,
-        path: str,
-        body: Callable[[], object],
-        read: Callable[[bytes], Result],
-        *,
-        patience: float,
-        probing: bool = False,
-    ) -> Result:
-        waited, delay = 0.0, _FIRST_DELAY
-        while True:
-            try:
-                return read(await self._request(path, body()))
-            except Transient as transient:
-                fault = transient
-            except msgspec.DecodeError as error:
-                fault = Transient(f"an unreadable reply ({error})")
-            except (aiohttp.ClientError, TimeoutError) as error:
-                if probing and isinstance(error, aiohttp.ClientConnectorError):
-                    raise UserError(
-                        f"cannot reach {self.root}: {error.os_error}. Check the URL and the server"
-                    ) from None
-                fault = Transient(f"{type(error).__name__}: {error}")
-            message = self._redact(f"{self.root}{path}: {fault}")
-            if waited >= patience:
-                raise InfrastructureError(message)
-            self._progress.retried(message)
-            pause = max(min(fault.wait, patience), delay * random.uniform(0.5, 1))
-            await anyio.sleep(pause)
-            waited, delay = waited + pause, min(2 * delay, _LONGEST_DELAY)
-
-    async def _request(self, path: str, body: object) -> bytes:
+    async def _request(self, path: str, body: Body | None, headers: dict[str, str] | None = None) -> bytes:
         method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+        unanswered = body.get("rid") if body and "input_ids" in body else None
         del body  # A long prompt as a list of ints is large, and the wait is long.
-        async with self._session.request(
-            method, self.root + path, data=data, headers=self._headers, allow_redirects=False
-        ) as response:
-            reply, status = await response.read(), response.status
-        if status == 200:
+        url, headers = self.root + path, self._headers | (headers or {})
+        try:
+            async with self._client.session.request(
+                method, url, data=data, headers=headers, allow_redirects=False
+            ) as response:
+                reply, unanswered = await response.read(), None
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            unanswered = None
+            raise Unreachable(str(getattr(error, "os_error", error))) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Transient(self._redact(f"{type(error).__name__}: {error}")) from None
+        finally:
+            if unanswered:
+                self.abandoned.append(unanswered)
+        if response.status == 200:
             return reply
-        said = f"HTTP {status}: {self._redact(reply.decode(errors='replace')).strip()[:500]}"
-        if (
-            (status in (408, 409, 425, 429) or status >= 500)
-            and status != 501
-            and b"insufficient_quota" not in reply
-        ):
-            wait = response.headers.get("Retry-After", "")
-            raise Transient(said, float(wait) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", wait) else 0)
-        advice = ""
-        if status in (401, 403):
-            advice = f" The API key in ${self._key_variable} is {'wrong' if self._key else 'not set'}."
-        elif status in (404, 405) or status < 400:
-            advice = " Check the URL, --api and the model's name."
-        raise Rejected(f"{self.root}{path} answered {said}{advice}", status)
+        state = "wrong" if self._client.key else "not set"
+        raise fault(
+            url,
+            response.status,
+            self._redact(reply.decode(errors="replace")),
+            response.headers.get("Retry-After", ""),
+            f"The API key in ${self._client.settings.api_key_env} is {state}.",
+        )
 
     def _redact(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if self._key else text
+        return text.replace(self._client.key, "[key]") if self._client.key else text
 
 
 def _checked(url: str) -> str:

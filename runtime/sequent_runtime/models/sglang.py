@@ -1,20 +1,31 @@
-"""SGLang's native `/generate`."""
+"""SGLang's native `/generate`, with each rank's load, and the aborting of requests that no one waits for."""
 
+import os
+import secrets
 from array import array
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
+import anyio
 import msgspec
 
 from sequent_runtime.errors import UserError
-from sequent_runtime.models.base import Sampling
+from sequent_runtime.models.base import ModelSettings, Sampling, ServerTime
 from sequent_runtime.models.hub import load_template
-from sequent_runtime.models.server import Server, Transient
+from sequent_runtime.models.replies import Transient
+from sequent_runtime.models.server import Body, Server
 from sequent_runtime.models.template import ChatTemplate
 from sequent_runtime.models.token_model import Sample, TokenModel
+from sequent_runtime.scheduling.lanes import Lane
+from sequent_runtime.scheduling.windows import FIRST_EPISODES, KvWindow, Load, ReplyWindow
+from sequent_runtime.tasks import background, task_group
 
-_EPISODES_PER_RANK = 128
+LOAD_SECONDS = 0.5
+
+_SILENCE_SECONDS = 60
 _TOKENIZER_TEST = "Is (assert (=> p q)) satisfiable? ∀x: 12345 ≥ x\n\n  naïve 推理"
 
 
@@ -26,8 +37,12 @@ class _Info(msgspec.Struct):
     dp_size: int = 1
 
 
-class _Tokenized(msgspec.Struct):
+class Tokenized(msgspec.Struct):
     tokens: list[int]
+
+
+class _Loads(msgspec.Struct):
+    loads: list[Load]
 
 
 class _Finish(msgspec.Struct):
@@ -38,6 +53,10 @@ class _Finish(msgspec.Struct):
 class _Meta(msgspec.Struct):
     finish_reason: _Finish
     cached_tokens: int = 0
+    dp_rank: int | None = None
+    e2e_latency: float | None = None
+    queue_time: float | None = None
+    first_token_latency: float | None = None
 
 
 class _Generated(msgspec.Struct):
@@ -48,56 +67,117 @@ class _Generated(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Generated).decode
 
 
+class _Host:
+    """One server, with a lane for each data-parallel rank."""
+
+    def __init__(self, server: Server, info: _Info, loads: _Loads | None) -> None:
+        self.server = server
+        # An abort matches by prefix. So no id begins another, and the prefix stands for all of ours.
+        self._prefix, self._serials = f"sequent-{secrets.token_hex(6)}-", count()
+        self._has_loads = bool(loads and len(loads.loads) == info.dp_size)
+        for rank in range(info.dp_size):
+            lane = Lane(f"{server.name}/{rank}" if info.dp_size > 1 else server.name)
+            if self._has_loads:
+                lane.kv = KvWindow(info.max_req_input_len)
+            else:
+                lane.replies = ReplyWindow(FIRST_EPISODES)
+            server.lanes.append(lane)
+        self._observe(loads)
+
+    def new_id(self) -> str:
+        return f"{self._prefix}{next(self._serials):012}"
+
+    async def watch(self) -> None:
+        heard, successes = anyio.current_time(), 0
+        while True:
+            await anyio.sleep(LOAD_SECONDS)
+            while self.server.abandoned and self.server.up:
+                await self._abort(self.server.abandoned.pop())
+            try:
+                if self._has_loads:
+                    self._observe(await self.server.ask("/v1/loads", _Loads))
+            except Transient:
+                if self.server.successes == successes:
+                    if anyio.current_time() - heard > _SILENCE_SECONDS:
+                        self.server.give_up_waiting()
+                    continue
+            heard, successes = anyio.current_time(), self.server.successes
+
+    async def close(self) -> None:
+        if self.server.abandoned:
+            await self._abort(self._prefix)
+
+    def _observe(self, loads: _Loads | None) -> None:
+        for load in loads.loads if loads and self._has_loads else ():
+            if (rank := load.dp_rank or 0) < len(self.server.lanes):
+                self.server.lanes[rank].observe(load)
+
+    async def _abort(self, prefix: str) -> None:
+        await self.server.tell("/abort_request", {"rid": prefix}, os.environ.get("SGLANG_ADMIN_API_KEY", ""))
+
+
 @dataclass
 class _Rank:
-    """One data-parallel rank of a server. Each has a cache of its own."""
-
-    server: Server
+    host: _Host
+    lane: Lane
     rank: int | None
-    context: int
-    parameters: dict[str, object]
-    load: int = 0
+    parameters: Body
 
     async def sample(self, prompt: "array[int]", max_tokens: int, seed: int) -> Sample:
-        def body() -> dict[str, object]:
-            parameters = self.parameters | {"max_new_tokens": max_tokens, "sampling_seed": seed}
-            return {"input_ids": prompt.tolist(), "sampling_params": parameters, "routed_dp_rank": self.rank}
+        def body() -> Body:
+            return {
+                "rid": self.host.new_id(),
+                "input_ids": prompt.tolist(),
+                "sampling_params": self.parameters | {"max_new_tokens": max_tokens, "sampling_seed": seed},
+                "routed_dp_rank": self.rank,
+            }
 
-        self.load += 1
-        try:
-            return await self.server.generate("/generate", body, _read)
-        finally:
-            self.load -= 1
+        return await self.host.server.generate(self.lane, "/generate", body, self._read)
+
+    def _read(self, reply: bytes) -> Sample:
+        generated = _decode(reply)
+        meta = generated.meta_info
+        if meta.finish_reason.type == "abort":  # It comes with status 200 and part of a turn.
+            raise Transient(f"the request was aborted: {meta.finish_reason.message}")
+        self.lane.misrouted += None not in (self.rank, meta.dp_rank) and meta.dp_rank != self.rank
+        time = (
+            ServerTime(meta.e2e_latency, meta.queue_time, meta.first_token_latency)
+            if meta.e2e_latency
+            else None
+        )
+        return Sample(generated.output_ids, meta.finish_reason.type == "length", meta.cached_tokens, time)
 
 
-def _read(reply: bytes) -> Sample:
-    generated = _decode(reply)
-    finish = generated.meta_info.finish_reason
-    if finish.type == "abort":  # It comes with status 200 and part of a turn.
-        raise Transient(f"the request was aborted: {finish.message}")
-    return Sample(generated.output_ids, finish.type == "length", generated.meta_info.cached_tokens)
-
-
-async def connect_sglang(
-    name: str, servers: Sequence[Server], sampling: Sampling, tokenizer: str | None, template_file: str | None
-) -> TokenModel:
+@asynccontextmanager
+async def open_sglang(
+    name: str, servers: Sequence[Server], sampling: Sampling, settings: ModelSettings
+) -> AsyncIterator[TokenModel]:
     infos = [await _info(server) for server in servers]
-    template = _load(infos[0], tokenizer, template_file)
-    parameters: dict[str, object] = {
+    template = _load(infos[0], settings.tokenizer, settings.chat_template)
+    parameters: Body = {
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
         "top_k": sampling.top_k or -1,
         "stop_token_ids": sorted(template.stop_ids),
     }
-    ranks = []
+    hosts, ranks = [], {}
     for server, info in zip(servers, infos, strict=True):
         if not info.skip_tokenizer_init:
             await _check_tokenizer(server, name, template)
-        for rank in range(info.dp_size):
-            ranks.append(
-                _Rank(server, rank if info.dp_size > 1 else None, info.max_req_input_len, parameters)
-            )
-    return TokenModel(name, template, ranks, sampling.max_tokens, _EPISODES_PER_RANK * len(ranks))
+        hosts.append(host := _Host(server, info, await server.probe("/v1/loads", _Loads)))
+        for rank, lane in enumerate(server.lanes):
+            ranks[lane] = _Rank(host, lane, rank if info.dp_size > 1 else None, parameters)
+    try:
+        async with background() as tasks:
+            for host in hosts:
+                tasks.start_soon(host.watch)
+            context = min(info.max_req_input_len for info in infos)  # So that an episode can move anywhere.
+            yield TokenModel(name, template, ranks, context, sampling.max_tokens)
+    finally:
+        with anyio.CancelScope(shield=True):
+            async with task_group() as tasks:
+                for host in hosts:
+                    tasks.start_soon(host.close)
 
 
 async def _info(server: Server) -> _Info:
@@ -127,7 +207,7 @@ def _load(info: _Info, tokenizer: str | None, template_file: str | None) -> Chat
 async def _check_tokenizer(server: Server, name: str, template: ChatTemplate) -> None:
     # An id outside the server's vocabulary can kill it.
     body = {"model": name, "prompt": _TOKENIZER_TEST, "add_special_tokens": False}
-    theirs = await server.probe("/tokenize", _Tokenized, body)
+    theirs = await server.probe("/tokenize", Tokenized, body)
     if theirs and theirs.tokens != template.vocabulary.encode(_TOKENIZER_TEST):
         raise UserError(
             f"{server.root} has another tokenizer than this run. Name the right one with --tokenizer"

@@ -197,6 +197,7 @@ class WorkerPool:
         patient_setup = msgspec.structs.replace(setup, patient=True)
         self.patient = _PatientLane(patient_setup, workers * PATIENT_PER_QUICK, tasks)
         self.quick = _QuickLane(setup, workers, tasks, self.patient)
+        self.lanes = (self.quick, self.patient)
 
     def submit(self, request: bytes, *, patient: bool = False) -> Call:
         """Queue a call. Its owner must `abandon` it if it stops waiting."""
@@ -207,7 +208,7 @@ class WorkerPool:
     async def watch(self) -> None:
         while True:
             await anyio.sleep(_LOOK_SECONDS)
-            for worker in (*self.quick.workers, *self.patient.workers):
+            for worker in self.quick.workers | self.patient.workers:
                 worker.end_if_stalled()
 
 

@@ -66,6 +66,15 @@ class SolverPool:
         """The containment layers that are on."""
         return ("allow-list", "kernel") if self._open_pool().quick.confined else ("allow-list",)
 
+    @property
+    def waiting(self) -> int:
+        """Calls that no worker has yet."""
+        return sum(len(lane.queue) for lane in self._open_pool().lanes)
+
+    @property
+    def pids(self) -> list[int]:
+        return [worker.pid for lane in self._open_pool().lanes for worker in lane.workers]
+
     async def solve(self, script: str, *, budget: int | None = None) -> SolveResult:
         """Run a script. Whatever is wrong with it is reported in the result, not raised.
 

@@ -18,7 +18,7 @@ async def sampled(model, requests):
 
     async def ask(question, seed):
         conversation = model.converse([])
-        await conversation.reply([Message("user", question)], seed)
+        await conversation.reply([Message("user", question)], seed, model.lanes[0])
         found[question, seed] = conversation.tokens()
 
     async with task_group() as tasks:

@@ -9,8 +9,10 @@ from sequent_runtime.models.qwen import read_turn
 from sequent_runtime.tools import Finish, Mistake, Solve, read_action
 
 JSON_CALL = '<tool_call>\n{"name": "z3_solve", "arguments": {"smt_code": "(check-sat)"}}\n</tool_call>'
-XML_CALL = "<tool_call>\n<function=z3_solve>\n<parameter=smt_code>\n(check-sat)\n</parameter>\n"
-"</function>\n</tool_call>"
+XML_CALL = (
+    "<tool_call>\n<function=z3_solve>\n<parameter=smt_code>\n(check-sat)\n</parameter>\n"
+    "</function>\n</tool_call>"
+)
 
 
 def actions(text, **options):

@@ -1,6 +1,6 @@
 """The counters of a run. The loop writes them and the live view reads them."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,8 +12,10 @@ class Progress:
     outcomes: Counter[str] = field(default_factory=Counter)
     """Recorded episodes by their grade, those of earlier starts included."""
     in_flight: Counter[str] = field(default_factory=Counter)
-    tokens: int = 0
+    draining: bool = False
+    """A budget lets no more episodes start."""
     solver_calls: int = 0
+    solver_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=1000))
     retries: int = 0
     lost: int = 0
     last_error: str = ""

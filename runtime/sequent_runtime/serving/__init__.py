@@ -1,0 +1,1 @@
+"""Starts SGLang on a machine's GPUs, and takes it down again."""
