@@ -40,5 +40,5 @@ async def grade(problem: Problem, sample: int, episode: Episode, solver: SolverP
         messages=episode.messages,
         turns=episode.turns,
         solver_calls=episode.solver_calls,
-        sampled=episode.tokens,
+        sampled=episode.conversation.tokens(),
     )

@@ -13,6 +13,7 @@ import msgspec
 import uvloop
 from aiohttp import web
 
+from sequent_runtime.messages import Message
 from sequent_runtime.models.hub import load_template
 from sequent_runtime.models.qwen import read_turn
 
@@ -73,6 +74,8 @@ class ScriptedServer:
         }
 
     async def tokenize(self, body: Any) -> object:
+        if "messages" in body:
+            return {"tokens": self.template.opening(msgspec.convert(body["messages"], list[Message]), body["tools"])}
         return {"tokens": self._encode(body["prompt"])}
 
     async def generate(self, body: Any) -> object:

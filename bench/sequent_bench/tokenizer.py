@@ -5,14 +5,14 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from sequent_bench.families import FAMILIES, generate
+from sequent_bench.solver.families import FAMILIES, generate
 from sequent_prover.settings import default_system_prompt
 
 _SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 _ADDED = [f"<{slash}{name}>" for name in ("think", "tool_call", "tool_response") for slash in ("", "/")]
 
 
-def write_tokenizer(folder: Path) -> Path:
+def write_tokenizer(folder: Path, more_text: str = "") -> Path:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -20,7 +20,7 @@ def write_tokenizer(folder: Path) -> Path:
         special_tokens=_SPECIAL, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
     )
     scripts = [script for family in FAMILIES for script in generate(family, 3)]
-    tokenizer.train_from_iterator([default_system_prompt(), *scripts], trainer)
+    tokenizer.train_from_iterator([default_system_prompt(), more_text, *scripts], trainer)
     tokenizer.add_tokens(_ADDED)
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"))

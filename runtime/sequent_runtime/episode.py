@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from sequent_runtime.messages import Message
-from sequent_runtime.models.base import ContextFull, Conversation, Model, Reply, ServerTime, Tokens, Usage
+from sequent_runtime.models.base import ContextFull, Conversation, Model, Reply, ServerTime, Usage
 from sequent_runtime.monitoring.progress import Progress
 from sequent_runtime.scheduling.lanes import LaneDown, Seat
 from sequent_runtime.solver.pool import SolverPool
@@ -58,13 +58,13 @@ class SolverCall(msgspec.Struct, frozen=True):
 
 @dataclass
 class Episode:
+    conversation: Conversation
     messages: list[Message]
     turns: list[Turn]
     solver_calls: list[SolverCall]
     stop: Stop = Stop.MAX_TURNS
     answer: str | None = None
     """What the model passed to `finish`."""
-    tokens: Tokens | None = None
     lane: str = ""
     started_at: float = field(default_factory=time.time)
     _clock_at_start: float = field(default_factory=time.perf_counter)
@@ -87,12 +87,11 @@ class Agent:
     progress: Progress
 
     async def play(self, opening: list[Message], seed: str, seat: Seat) -> Episode:
-        episode = Episode(list(opening), [], [])
-        conversation = self.model.converse(TOOLS)
+        episode = Episode(self.model.converse(TOOLS), list(opening), [], [])
         silent_turns = 0
         for turn in range(self.settings.max_turns):
             try:
-                reply = await self._generate(episode, conversation, _turn_seed(seed, turn), seat)
+                reply = await self._generate(episode, _turn_seed(seed, turn), seat)
             except ContextFull:
                 episode.stop = Stop.CONTEXT_FULL
                 break
@@ -106,15 +105,15 @@ class Agent:
             if episode.answer is not None:
                 episode.stop = Stop.FINISHED
                 break
-        episode.tokens, episode.lane = conversation.tokens(), seat.lane.name
+        episode.lane = seat.lane.name
         return episode
 
-    async def _generate(self, episode: Episode, conversation: Conversation, seed: int, seat: Seat) -> Reply:
+    async def _generate(self, episode: Episode, seed: int, seat: Seat) -> Reply:
         while True:
             start, lane = episode.age(), seat.lane
             try:
                 with self.progress.state("generating"):
-                    reply = await conversation.reply(episode.messages, seed, lane)
+                    reply = await episode.conversation.reply(episode.messages, seed, lane)
                 break
             except LaneDown as cause:
                 with self.progress.state("paused"):

@@ -1,6 +1,7 @@
 """The event loop, and task groups whose callers can catch plain exceptions."""
 
 import gc
+import sys
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from typing import TypeVar
@@ -10,14 +11,35 @@ from anyio.abc import TaskGroup
 
 Result = TypeVar("Result")
 
+_COLLECT_SECONDS, _YOUNG_COLLECTIONS = 0.05, 12_000
+
 
 def run(work: Awaitable[Result]) -> Result:
     async def main() -> Result:
-        return await work
+        async with background() as tasks:
+            tasks.start_soon(_collect_in_small_steps)
+            return await work
 
-    # A full collection walks every episode in flight, and stalls the loop while it does. Make it rare.
-    gc.set_threshold(5000, 5, 200)
-    return anyio.run(main, backend_options={"use_uvloop": True})
+    gc.disable()
+    try:
+        return anyio.run(main, backend_options={"use_uvloop": True})
+    finally:
+        gc.enable()
+
+
+async def _collect_in_small_steps() -> None:
+    """Python's own collections walk every episode in flight, and stall the loop for as long as that takes.
+
+    Episodes leave next to no cycles, so older objects are walked only when memory has doubled.
+    """
+    blocks = sys.getallocatedblocks()
+    while True:
+        for _ in range(_YOUNG_COLLECTIONS):
+            await anyio.sleep(_COLLECT_SECONDS)
+            gc.collect(0)
+        if sys.getallocatedblocks() > 2 * blocks:
+            gc.collect()
+            blocks = sys.getallocatedblocks()
 
 
 @asynccontextmanager

@@ -2,8 +2,8 @@
 
 import subprocess
 
-from sequent_bench.baselines import z3_program
-from sequent_bench.families import pigeons
+from sequent_bench.solver.baselines import z3_program
+from sequent_bench.solver.families import pigeons
 
 SAT = "(declare-const x Int) (assert (> x 0)) (check-sat)"
 UNSAT = "(declare-const x Int) (assert (> x x)) (check-sat)"

@@ -10,8 +10,9 @@ import msgspec
 from sequent_runtime.errors import UserError, require_train_extra
 from sequent_runtime.models.base import Model, ModelSettings, Sampling
 from sequent_runtime.models.chat import ChatModel
+from sequent_runtime.models.connections import open_connections
 from sequent_runtime.models.replies import Transient
-from sequent_runtime.models.server import Client, Server, open_session
+from sequent_runtime.models.server import Client, Server
 from sequent_runtime.monitoring.progress import Progress
 from sequent_runtime.tasks import background
 
@@ -61,14 +62,15 @@ async def open_servers(settings: ModelSettings, progress: Progress) -> AsyncIter
     key = os.environ.get(settings.api_key_env, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise UserError(f"the API key in ${settings.api_key_env} has a character that a key cannot have")
-    async with open_session() as session:
-        client = Client(session, settings, key, progress)
+    async with open_connections() as connections:
+        client = Client(connections, settings, key, progress)
         servers = (Server(url, client) for url in settings.servers)
         yield list({server.root: server for server in servers}.values())
 
 
 async def _served_model(server: Server, wanted: str | None) -> _Card:
-    return _choose(server, await server.probe(f"{server.openai_path}/models", _Listing), wanted)
+    listing = await server.probe(f"{server.openai_path}/models", _Listing, needed=True)
+    return _choose(server, listing, wanted)
 
 
 async def _bring_back(server: Server, name: str) -> None:

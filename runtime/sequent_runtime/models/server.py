@@ -2,8 +2,8 @@
 
 import random
 import re
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ import msgspec
 
 from sequent_runtime.errors import InfrastructureError, UserError
 from sequent_runtime.models.base import ContextFull, ModelSettings
+from sequent_runtime.models.connections import Connections
 from sequent_runtime.models.replies import Rejected, Transient, Unreachable, fault
 from sequent_runtime.monitoring.progress import Progress
 from sequent_runtime.scheduling.lanes import Lane, LaneDown
@@ -25,8 +26,6 @@ Body = dict[str, Any]
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 20.0
 _PROBE_SECONDS = 15
-_REPLY_SECONDS = 3600  # A long turn behind a long queue sends nothing until it is done.
-_KEEP_ALIVE_SECONDS = 4  # SGLang closes an idle connection after 5.
 _FAULTS_UNTIL_DOWN = 3
 _REPLIES_AT_ONCE = 16
 
@@ -35,7 +34,7 @@ _REPLIES_AT_ONCE = 16
 class Client:
     """What a run's servers share."""
 
-    session: aiohttp.ClientSession
+    connections: Connections
     settings: ModelSettings
     key: str = field(repr=False)
     progress: Progress
@@ -86,7 +85,9 @@ class Server:
                 return None
         raise Unreachable(f"no answer within {_PROBE_SECONDS} s")
 
-    async def probe(self, path: str, kind: type[Result], body: Body | None = None) -> Result | None:
+    async def probe(
+        self, path: str, kind: type[Result], body: Body | None = None, *, needed: bool = False
+    ) -> Result | None:
         """Ask before a run starts, when a server that is not there is the user's mistake."""
         for delay in (1, 2, 4, 8):
             try:
@@ -96,7 +97,9 @@ class Server:
             except Transient as error:
                 message = f"{self.root}{path}: {error}"
             await anyio.sleep(delay * _FIRST_DELAY)
-        raise UserError(message)
+        if needed:
+            raise UserError(message)
+        return None
 
     async def tell(self, path: str, body: Body, key: str) -> None:
         """A request whose failure costs nothing. `key` stands in for the usual one."""
@@ -168,8 +171,9 @@ class Server:
         unanswered = body.get("rid") if body and "input_ids" in body else None
         del body  # A long prompt as a list of ints is large, and the wait is long.
         url, headers = self.root + path, self._headers | (headers or {})
+        session = self._client.connections.session(self._client.progress.in_flight["generating"])
         try:
-            async with self._client.session.request(
+            async with session.request(
                 method, url, data=data, headers=headers, allow_redirects=False
             ) as response:
                 reply, unanswered = await response.read(), None
@@ -207,13 +211,3 @@ def _checked(url: str) -> str:
     if not valid:
         raise UserError(f"{url!r} is not a URL such as http://127.0.0.1:30000")
     return url
-
-
-@asynccontextmanager
-async def open_session() -> AsyncIterator[aiohttp.ClientSession]:
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=60, sock_read=_REPLY_SECONDS),
-        cookie_jar=aiohttp.DummyCookieJar(),
-    ) as session:
-        yield session

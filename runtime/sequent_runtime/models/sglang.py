@@ -181,7 +181,7 @@ async def open_sglang(
 
 
 async def _info(server: Server) -> _Info:
-    info = await server.probe("/server_info", _Info)
+    info = await server.probe("/server_info", _Info, needed=True)
     if not info:
         raise UserError(
             f"{server.root} has no /server_info as SGLang does. Check the URL, or use --api openai"

@@ -39,13 +39,13 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         if self._wedge not in text:
-            return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+            return _ids(self.tokenizer, text)
         ids: list[int] = []
         for index, piece in enumerate(self.control_pattern.split(text)):
             if index % 2:
                 ids.append(self.controls[piece])
             else:
-                ids += self._plain.encode(piece.replace(self._wedge, ""), add_special_tokens=False).ids
+                ids += _ids(self._plain, piece.replace(self._wedge, ""))
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -58,3 +58,8 @@ class Vocabulary:
             json.dumps(json.loads(self.tokenizer.to_str()) | {"added_tokens": []})
         )
         return plain
+
+
+def _ids(tokenizer: Tokenizer, text: str) -> list[int]:
+    # The fast form works out no offsets.
+    return list(tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids)

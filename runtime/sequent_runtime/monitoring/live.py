@@ -98,12 +98,13 @@ async def live_view(meter: Meter, status_file: Path) -> AsyncIterator[None]:
                 show(status)
 
         async def keep_refreshing() -> None:
+            due = time.monotonic() + REFRESH_SECONDS
             while True:
-                due = time.monotonic() + REFRESH_SECONDS
-                while (asleep := time.monotonic()) < due:
-                    await anyio.sleep(_LAG_PROBE_SECONDS)
-                    meter.note_lag(time.monotonic() - asleep - _LAG_PROBE_SECONDS)
-                refresh()
+                if (asleep := time.monotonic()) >= due:
+                    due = asleep + REFRESH_SECONDS
+                    refresh()
+                await anyio.sleep(_LAG_PROBE_SECONDS)
+                meter.note_lag(time.monotonic() - asleep - _LAG_PROBE_SECONDS)
 
         try:
             async with background() as tasks:

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import socket
+import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -11,7 +13,7 @@ from typing import TypeVar
 import anyio
 import msgspec
 import psutil
-from anyio.abc import Process
+from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from sequent_runtime.errors import InfrastructureError
@@ -62,11 +64,9 @@ class WorkerDied(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, process: Process) -> None:
-        assert process.stdin and process.stdout
-        self._process = process
-        self._requests = process.stdin
-        self._replies = BufferedByteReceiveStream(process.stdout)
+    def __init__(self, process: "subprocess.Popen[bytes]", channel: SocketStream) -> None:
+        self._process, self._requests = process, channel
+        self._replies = BufferedByteReceiveStream(channel)
         self._awaited = False
         self._looks_asleep = 0
         self.confined = False
@@ -77,7 +77,7 @@ class WorkerProcess:
 
     @property
     def alive(self) -> bool:
-        return self._process.returncode is None
+        return self._process.poll() is None
 
     async def send(self, message: Setup | list[bytes]) -> None:
         # A dead worker is reported by `receive`.
@@ -89,7 +89,7 @@ class WorkerProcess:
             (size,) = HEADER.unpack(await self._replies.receive_exactly(HEADER.size))
             return msgspec.msgpack.decode(await self._replies.receive_exactly(size), type=kind)
         except (anyio.IncompleteRead, anyio.BrokenResourceError, OSError):
-            status = await self._process.wait()
+            status = await self.wait()
         if self._looks_asleep >= _STALL_LOOKS:
             raise WorkerDied(Ending.STALLED)
         raise WorkerDied(_ENDINGS.get(status, Ending.KILLED if status < 0 else Ending.CRASHED))
@@ -108,10 +108,13 @@ class WorkerProcess:
             self.kill()
 
     def kill(self) -> None:
-        if self.alive:
-            # Not `Process.kill`, which on asyncio may reap the child behind its watcher's back.
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)
+        self._process.kill()
+
+    async def wait(self) -> int:
+        """For a process that is ending."""
+        while (status := self._process.poll()) is None:
+            await anyio.sleep(0.001)
+        return status
 
 
 @asynccontextmanager
@@ -119,9 +122,20 @@ async def start_worker(setup: Setup) -> AsyncIterator[WorkerProcess]:
     """A warm worker that ends with the block. Raises `WorkerDied` if it is killed while starting."""
     command = [sys.executable, "-I", "-S", "-c", _BOOT, str(os.getpid()), *map(os.path.abspath, sys.path)]
     environment = _ENVIRONMENT | {name: os.environ[name] for name in _LOADER_VARIABLES if name in os.environ}
-    with anyio.CancelScope(shield=True):
-        process = await anyio.open_process(command, env=environment, cwd="/")
-    worker = WorkerProcess(process)
+    ours, theirs = socket.socketpair()
+    with theirs, anyio.CancelScope(shield=True):
+        channel = await SocketStream.from_socket(ours)
+        # Not through the event loop: uvloop forks, which takes a second in a process of 2 GB.
+        process = subprocess.Popen(
+            command,
+            stdin=theirs.fileno(),
+            stdout=theirs.fileno(),
+            stderr=subprocess.PIPE,
+            env=environment,
+            cwd="/",
+        )
+    assert process.stderr
+    worker = WorkerProcess(process, channel)
     try:
         if setup.patient:
             with suppress(OSError):
@@ -133,13 +147,14 @@ async def start_worker(setup: Setup) -> AsyncIterator[WorkerProcess]:
         except WorkerDied as death:
             if death.ending is Ending.KILLED:
                 raise
-            assert process.stderr
-            complaint = b"".join([chunk async for chunk in process.stderr]).decode(errors="replace")
+            complaint = process.stderr.read().decode(errors="replace")
             raise InfrastructureError(
                 f"a worker process could not start ({death.ending.value}): {complaint.strip()[-500:]}"
             ) from None
         yield worker
     finally:
         worker.kill()
+        process.stderr.close()
         with anyio.CancelScope(shield=True):
-            await process.aclose()
+            await channel.aclose()
+            await worker.wait()

@@ -6,7 +6,9 @@ import msgspec
 
 FIRST_EPISODES, MOST_EPISODES = 64, 2048
 
-_KV_TARGET = 0.95
+_KV_TARGET = 0.87
+_MEMORY = 0.6
+"""How long a footprint is remembered, in lifetimes of an episode."""
 _FIRST_FOOTPRINT = 4096
 _FIRST_STEP = 16
 _WAITING_SHARE = 0.05
@@ -30,8 +32,7 @@ class KvWindow:
     """As many episodes as fit in the KV cache once they have grown.
 
     An episode starts at a tenth of its final size, so admitting by the room that is free now overfills the
-    cache a minute later. The footprint of an episode is therefore believed at once when it rises, and is
-    forgotten only as episodes end.
+    cache a minute later. What counts is an episode's footprint, averaged over the lives of recent ones.
     """
 
     def __init__(self, context: int) -> None:
@@ -43,8 +44,9 @@ class KvWindow:
         """`episodes` are on the rank now, and `ended` have left it since the start."""
         if episodes:
             seen = load.num_total_tokens / episodes
-            kept = math.exp((self._ended - ended) / (2 * episodes))
-            self._footprint = max(seen, kept * self._footprint + (1 - kept) * seen, 1)
+            kept = math.exp((self._ended - ended) / (_MEMORY * episodes))
+            # Before any episode has ended, growth is all there is to go by.
+            self._footprint = max(0.75 * seen, kept * self._footprint + (1 - kept) * seen, 1)
         self._ended = ended
         fits = _KV_TARGET * load.max_total_num_tokens / self._footprint
         # Whatever else fills the server, such as a cap on requests, shows as a queue.

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from sequent_bench.families import FAMILIES, generate
+from sequent_bench.solver.families import FAMILIES, generate
 from sequent_runtime.solver.logics import is_open_ended
 from tests.support.smt import SAT, UNSAT, z3_output, z3_verdicts
 

@@ -11,9 +11,9 @@ import anyio
 import numpy as np
 import psutil
 
-from sequent_bench import baselines
-from sequent_bench.families import pigeons
 from sequent_bench.results import Table
+from sequent_bench.solver import baselines
+from sequent_bench.solver.families import pigeons
 from sequent_runtime import SolveResult, SolverPool
 from sequent_runtime.errors import UserError
 from sequent_runtime.sandbox.capacity import usable_cores

@@ -1,0 +1,1 @@
+"""`sequent-bench runtime` and `pipeline`: the client, against a scripted server."""

@@ -1,0 +1,1 @@
+"""`sequent-bench solver`: the Z3 pool beside its baselines."""
