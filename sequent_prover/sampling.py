@@ -108,17 +108,19 @@ class Spending:
 
     budget: Budget
     first_guess: int
-    """The tokens of an episode, until one has ended."""
+    """The tokens of an episode, until enough have ended."""
     tokens: int = 0
     episodes: int = 0
+    _squares: int = 0
 
     def record(self, tokens: int) -> None:
         self.tokens += tokens
         self.episodes += 1
+        self._squares += tokens**2
 
     def allows(self, in_flight: int, seconds: float) -> bool:
         if self.budget.time_budget is not None and seconds >= self.budget.time_budget:
             return False
-        # The first to end are the shortest, so the guess keeps the weight of a few episodes.
-        each = (self.tokens + 2 * self.first_guess) / (self.episodes + 2)
+        # The episodes in flight are the long ones: the mean by length allows for that, once most have ended.
+        each = max(self._squares / max(self.tokens, 1), self.first_guess * (self.episodes <= 2 * in_flight))
         return self.budget.token_budget is None or self.tokens + in_flight * each < self.budget.token_budget

@@ -75,7 +75,11 @@ class ScriptedServer:
 
     async def tokenize(self, body: Any) -> object:
         if "messages" in body:
-            return {"tokens": self.template.opening(msgspec.convert(body["messages"], list[Message]), body["tools"])}
+            return {
+                "tokens": self.template.opening(
+                    msgspec.convert(body["messages"], list[Message]), body["tools"]
+                )
+            }
         return {"tokens": self._encode(body["prompt"])}
 
     async def generate(self, body: Any) -> object:

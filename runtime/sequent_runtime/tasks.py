@@ -1,6 +1,8 @@
 """The event loop, and task groups whose callers can catch plain exceptions."""
 
+import asyncio
 import gc
+import selectors
 import sys
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
@@ -12,6 +14,14 @@ from anyio.abc import TaskGroup
 Result = TypeVar("Result")
 
 _COLLECT_SECONDS, _YOUNG_COLLECTIONS = 0.05, 12_000
+_SOCKETS_AT_ONCE = 64
+
+
+class _FewAtATime(selectors.DefaultSelector):
+    """Other ready sockets wait for the loop's next turn. uvloop would read thousands in one, and stall."""
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        return super().select(timeout)[:_SOCKETS_AT_ONCE]
 
 
 def run(work: Awaitable[Result]) -> Result:
@@ -19,10 +29,13 @@ def run(work: Awaitable[Result]) -> Result:
         async with background() as tasks:
             tasks.start_soon(_collect_in_small_steps)
             return await work
+        raise AssertionError("the group is cancelled only after the work has returned")
 
     gc.disable()
     try:
-        return anyio.run(main, backend_options={"use_uvloop": True})
+        return anyio.run(
+            main, backend_options={"loop_factory": lambda: asyncio.SelectorEventLoop(_FewAtATime())}
+        )
     finally:
         gc.enable()
 

@@ -215,4 +215,4 @@ def test_a_burst_of_large_replies_lets_other_tasks_run_in_between(serve, sequent
 
     monkeypatch.setattr(chat, "_decode", decode)
     sequent(*command([server], 100, "--api", "openai", "--concurrency", 400, "--reminders", 0))
-    assert 1 <= most <= 16
+    assert 1 <= most <= 8

@@ -108,8 +108,7 @@ async def measure_runtime(peers: Mapping[str, str], scale: float) -> AsyncIterat
     )
     load = Table(
         "Episodes in flight",
-        note=f"A turn waits until all have asked, and replies go at {workload.REPLIES_A_SECOND:,} a second. "
-        "The soft limit is 1,024 files.",
+        note="The server answers them all at once. The soft limit is 1,024 files.",
     )
     with _tokenizer() as tokenizer:
         for name, command in commands.items():

@@ -9,8 +9,6 @@ from sequent_bench.scripted_server import Prompt, ScriptedServer, call_text
 from sequent_prover.problems.problem import AnswerKind, Problem
 
 CALLS = 3
-REPLIES_A_SECOND = 3000
-"""About what the front ends of eight SGLang servers can send together."""
 
 _FINISH = "Call finish."
 _CRATES = 35
@@ -46,14 +44,14 @@ def _turn(turn: int, graded: bool) -> str:
 
 
 class Lockstep(ScriptedServer):
-    """Holds each turn until every episode has asked for it, and then answers them in a burst."""
+    """Holds each turn until every episode has asked for it, and then answers them all at once."""
 
     def __init__(self, tokenizer: Path, episodes: int) -> None:
         super().__init__(write, tokenizer)
         self._barrier = asyncio.Barrier(episodes)
 
     async def think(self) -> None:
-        await asyncio.sleep(await self._barrier.wait() / REPLIES_A_SECOND)
+        await self._barrier.wait()
 
 
 class Uneven(ScriptedServer):
