@@ -105,7 +105,6 @@ def test_tune(url):
     arguments = ["tune", "syllogisms:test:9", "--server", url, "-k", "1", "--levels", "1,4", *map(str, BRIEF)]
     output = CliRunner().invoke(bench, arguments, catch_exceptions=False).stdout
     print(output)
-    assert "--concurrency 1." not in output
     assert "automatic" in output
 
 

@@ -182,6 +182,7 @@ async def open_sglang(
 
 async def _info(server: Server) -> _Info:
     info = await server.probe("/server_info", _Info, needed=True)
+    info = info or await server.probe("/get_server_info", _Info)  # SGLang's router has only the older name.
     if not info:
         raise UserError(
             f"{server.root} has no /server_info as SGLang does. Check the URL, or use --api openai"

@@ -60,7 +60,9 @@ def panel(status: Status) -> Panel:
         lanes.add_column(name, justify="right", no_wrap=True)
     for lane in status.lanes:
         name = lane.name if len(lane.name) <= 17 else f"…{lane.name[-16:]}"  # The port and rank differ.
-        lanes.add_row(Text(printable(name)), *_lane_cells(lane), style=None if lane.up else "red")
+        lanes.add_row(
+            Text(printable(name)), *_lane_cells(lane, status.ended), style=None if lane.up else "red"
+        )
     bar = ProgressBar(total=max(status.total, 1), completed=sum(status.outcomes.values()))
     title = Text(printable(status.title))
     return Panel(Group(bar, Text(), summary, Text(), lanes), title=title, title_align="left")
@@ -114,10 +116,10 @@ async def live_view(meter: Meter, status_file: Path) -> AsyncIterator[None]:
             refresh(ended=True)
 
 
-def _lane_cells(lane: LaneStatus) -> list[str]:
+def _lane_cells(lane: LaneStatus, ended: bool) -> list[str]:
     if not lane.up:
         return ["down"]
-    load = lane.load
+    load = None if ended else lane.load
     return [
         f"{lane.episodes}/{lane.limit}" if lane.limit else str(lane.episodes),
         *(

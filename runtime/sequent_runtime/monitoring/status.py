@@ -62,7 +62,6 @@ class Status(msgspec.Struct, kw_only=True):
 
 class _Reading(NamedTuple):
     time: float
-    tokens: int
     solver_calls: int
     retries: int
     lane_tokens: list[int]
@@ -93,6 +92,10 @@ class Meter:
         played, left = progress.done - self._done_before, progress.total - progress.done
         calls = sorted(progress.solver_seconds) or [0.0]
         lag, self._lag = self._lag, 0.0
+        lanes = [
+            self._lane(lane, (after - before) / seconds)
+            for lane, before, after in zip(self._lanes, then.lane_tokens, now.lane_tokens, strict=True)
+        ]
         return Status(
             title=self._title,
             written=time.time(),
@@ -102,7 +105,7 @@ class Meter:
             seconds=elapsed,
             seconds_left=left * elapsed / played if played and left and not ended else None,
             in_flight=dict(+progress.in_flight),
-            tokens_a_second=(now.tokens - then.tokens) / seconds,
+            tokens_a_second=sum(lane.tokens_a_second for lane in lanes),
             solver_calls_a_second=(now.solver_calls - then.solver_calls) / seconds,
             solver_queue=self._solver.waiting,
             solver_seconds=(calls[len(calls) // 2], calls[len(calls) * 99 // 100]),
@@ -116,10 +119,7 @@ class Meter:
             memory_mb=_resident_mb(os.getpid()),
             workers_mb=sum(map(_resident_mb, self._solver.pids)),
             draining=progress.draining or left <= progress.in_flight.total(),
-            lanes=[
-                self._lane(lane, (after - before) / seconds)
-                for lane, before, after in zip(self._lanes, then.lane_tokens, now.lane_tokens, strict=True)
-            ],
+            lanes=lanes,
         )
 
     def _lane(self, lane: Lane, tokens_a_second: float) -> LaneStatus:
@@ -137,7 +137,7 @@ class Meter:
 
     def _read(self) -> _Reading:
         tokens, progress = [lane.tokens for lane in self._lanes], self._progress
-        return _Reading(time.monotonic(), sum(tokens), progress.solver_calls, progress.retries, tokens)
+        return _Reading(time.monotonic(), progress.solver_calls, progress.retries, tokens)
 
 
 def bottleneck(status: Status) -> str:
