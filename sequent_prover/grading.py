@@ -40,5 +40,4 @@ async def grade(problem: Problem, sample: int, episode: Episode, solver: SolverP
         messages=episode.messages,
         turns=episode.turns,
         solver_calls=episode.solver_calls,
-        sampled=episode.conversation.tokens(),
     )

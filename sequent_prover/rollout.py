@@ -151,6 +151,8 @@ class _Player:
         # Shielded, so that Ctrl-C cannot lose an episode whose tokens are all paid for.
         with anyio.CancelScope(shield=True), progress.state("grading"):
             trajectory = await grade(problem, sample, episode, self.agent.solver)
+            await self.agent.pace.wait()
+            trajectory.sampled = episode.conversation.tokens()  # Only now, since it is large.
             trajectory.adaptive = sample >= self.settings.k
             self.journal.append(trajectory)
             self.plan.record(job, trajectory.tier)

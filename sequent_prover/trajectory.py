@@ -53,4 +53,4 @@ class Trajectory(Outcome, kw_only=True):
     messages: list[Message]
     turns: list[Turn]
     solver_calls: list[SolverCall]
-    sampled: Tokens | None
+    sampled: Tokens | None = None

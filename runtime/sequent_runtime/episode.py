@@ -15,6 +15,7 @@ from sequent_runtime.monitoring.progress import Progress
 from sequent_runtime.scheduling.lanes import LaneDown, Seat
 from sequent_runtime.solver.pool import SolverPool
 from sequent_runtime.solver.result import SolveResult
+from sequent_runtime.tasks import Pace
 from sequent_runtime.tools import TOOLS, Finish, Mistake, Solve, read_action
 
 MAX_CALLS_A_TURN = 16
@@ -85,6 +86,7 @@ class Agent:
     solver: SolverPool
     settings: EpisodeSettings
     progress: Progress
+    pace: Pace = field(default_factory=Pace)
 
     async def play(self, opening: list[Message], seed: str, seat: Seat) -> Episode:
         episode = Episode(self.model.converse(TOOLS), list(opening), [], [])
@@ -145,7 +147,8 @@ class Agent:
         start = episode.age()
         with self.progress.state("solving"):
             result = await self.solver.solve(script)
-        seconds = round(episode.age() - start, 4)
+            seconds = round(episode.age() - start, 4)
+            await self.pace.wait()  # Results come in batches.
         self.progress.solver_calls += 1
         self.progress.solver_seconds.append(seconds)
         episode.solver_calls.append(SolverCall(len(episode.turns) - 1, script, result, seconds, start))

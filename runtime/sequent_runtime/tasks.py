@@ -9,12 +9,13 @@ from contextlib import asynccontextmanager
 from typing import TypeVar
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 Result = TypeVar("Result")
 
 _COLLECT_SECONDS, _YOUNG_COLLECTIONS = 0.05, 12_000
-_SOCKETS_AT_ONCE = 64
+_SOCKETS_AT_ONCE, _TASKS_AT_ONCE = 64, 8
 
 
 class _FewAtATime(selectors.DefaultSelector):
@@ -22,6 +23,17 @@ class _FewAtATime(selectors.DefaultSelector):
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         return super().select(timeout)[:_SOCKETS_AT_ONCE]
+
+
+class Pace:
+    """Lets a few tasks pass in each turn of the event loop, so that a burst of them cannot stall it."""
+
+    def __init__(self) -> None:
+        self._places = anyio.Semaphore(_TASKS_AT_ONCE, fast_acquire=True)
+
+    async def wait(self) -> None:
+        async with self._places:
+            await anyio.lowlevel.checkpoint()
 
 
 def run(work: Awaitable[Result]) -> Result:

@@ -174,7 +174,7 @@ async def _idle_memory(scripts: Sequence[str], count: int) -> Table:
     async with SolverPool(workers=1) as pool:
         for total in (0, count // 10, count):
             await _solve_all(pool, list(islice(cycle(scripts), done, total)))
-            await anyio.sleep(1)
+            await anyio.sleep(2.5)  # A worker that has grown asks to be replaced.
             table.rows[f"after {total:,} scripts"], done = {"MB": max(_workers_mb())}, total
     return table
 

@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import anyio
-import anyio.lowlevel
 import msgspec
 
 from sequent_runtime.errors import InfrastructureError, UserError
@@ -20,6 +19,7 @@ from sequent_runtime.models.connections import Connections
 from sequent_runtime.models.replies import Rejected, Transient, Unreachable, fault
 from sequent_runtime.monitoring.progress import Progress
 from sequent_runtime.scheduling.lanes import Lane, LaneDown
+from sequent_runtime.tasks import Pace
 
 Result = TypeVar("Result")
 Body = dict[str, Any]
@@ -27,7 +27,6 @@ Body = dict[str, Any]
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 20.0
 _PROBE_SECONDS = 15
 _FAULTS_UNTIL_DOWN = 3
-_REPLIES_AT_ONCE = 8
 
 
 @dataclass
@@ -38,9 +37,7 @@ class Client:
     settings: ModelSettings
     key: str = field(repr=False)
     progress: Progress
-    pace: anyio.Semaphore = field(
-        default_factory=lambda: anyio.Semaphore(_REPLIES_AT_ONCE, fast_acquire=True)
-    )
+    pace: Pace = field(default_factory=Pace)
 
 
 class Server:
@@ -156,9 +153,7 @@ class Server:
             self._waits.discard(wait)
         if wait.cancelled_caught:
             raise Unreachable("it has stopped answering")
-        # Only a few replies pass in each turn of the event loop, so that a burst of them cannot stall it.
-        async with self._client.pace:
-            await anyio.lowlevel.checkpoint()
+        await self._client.pace.wait()
         try:
             result = read(reply)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -85,6 +85,12 @@ class _Lane:
             self._started += 1
             self._tasks.start_soon(self._keep_a_worker)
 
+    def replace_retired(self) -> None:
+        """A worker may end while idle. The next call should not have to wait for another to start."""
+        if not all(worker.alive for worker in self.workers):
+            while self._sleepers:
+                self._sleepers.pop().set()
+
     async def _keep_a_worker(self) -> None:
         while True:
             with suppress(WorkerDied):
@@ -210,6 +216,8 @@ class WorkerPool:
             await anyio.sleep(_LOOK_SECONDS)
             for worker in self.quick.workers | self.patient.workers:
                 worker.end_if_stalled()
+            self.quick.replace_retired()
+            self.patient.replace_retired()
 
 
 @asynccontextmanager

@@ -127,6 +127,15 @@ async def test_workers_do_not_outlive_a_parent_that_is_killed_in_the_middle_of_a
 
 
 @pytest.mark.anyio
+async def test_a_worker_that_ends_while_idle_is_replaced_before_the_next_call():
+    async with SolverPool(workers=1) as pool:
+        (first,) = pool.pids
+        os.kill(first, signal.SIGKILL)
+        await until(lambda: pool.pids not in ([], [first]))
+        assert (await pool.solve(SAT)).status == "sat"
+
+
+@pytest.mark.anyio
 async def test_a_blocked_event_loop_causes_no_timeout(monkeypatch):
     monkeypatch.setattr(sandbox, "_LOOK_SECONDS", 0.05)
 
