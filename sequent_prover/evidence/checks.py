@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from sequent_runtime.episode import SolverCall
 from sequent_runtime.solver.pool import encode_script
-from sequent_runtime.solver.reader import arguments, read_commands, split_terms, tokens
+from sequent_runtime.solver.reader import read_commands, split_terms, tokens
 
 Term = tuple[str, ...]
 """Flat tokens."""
@@ -42,15 +42,16 @@ def find_checks(index: int, call: SolverCall) -> list[Check]:
     scopes, checks = [_Scope(0)], []
     current: Check | None = None
     for command in read_commands(script) if verdicts else ():
-        name, terms = command.name, [tuple(term) for term in arguments(script, command)]
-        if name == "assert" and terms:
-            scopes[-1].assertions.append(terms[0])
-        elif name == "assert-not" and terms:
-            scopes[-1].assertions.append(apply("not", terms[0]))
+        name, whole = command.name, tuple(tokens(script[command.start : command.end]))
+        # One that is malformed voids its scope, so no verdict rests on it.
+        if name == "assert":
+            scopes[-1].assertions.append(whole[2:-1])
+        elif name == "assert-not":
+            scopes[-1].assertions.append(apply("not", whole[2:-1]))
         elif name.startswith(("declare-", "define-")) or name == "set-logic":
-            scopes[-1].definitions.append(apply(name, *terms))
+            scopes[-1].definitions.append(("(", name, *whole[2:]))
         elif name in ("push", "pop"):
-            count = terms[0][0] if terms else "1"
+            count = whole[2] if len(whole) > 3 else "1"
             if not (count.isdecimal() and len(count) < 10):
                 break  # Every later check is void.
             _move(scopes, int(count) if name == "push" else -int(count))
@@ -62,10 +63,10 @@ def find_checks(index: int, call: SolverCall) -> list[Check]:
         elif name.startswith("check-sat"):
             current = None
             if command.start in verdicts:
-                assumed = _assumptions(name, terms)
+                assumed = _assumptions(name, children(whole)[1:])
                 checks.append(current := _check(index, verdicts[command.start], scopes, assumed))
         elif current and command.start in values:
-            current.queries += terms
+            current.queries += children(whole)[1:]
             current.values += tokens(values[command.start].encode())
     return checks
 

@@ -28,7 +28,7 @@ _NOT_ENTITIES = frozenset(
 def stems(text: str) -> set[str]:
     """Content words and numbers, split at hyphens, underscores and capitals, and without their endings."""
     found = set()
-    for word in _WORD.findall(text):
+    for word in set(_WORD.findall(text)):
         if word[0].isdecimal():
             found.add(word.rstrip("0").rstrip(".") if "." in word else word)
         elif (word := word.lower()) not in _NOT_ENTITIES:

@@ -37,6 +37,7 @@ _STATEMENT = rb"\((?:assert|declare-(?:const|fun|sort)|define-fun)[ \t\r\n]" + _
 
 _blank = re.compile(_BLANK, re.S).match
 _statements = re.compile(_repeat(_STATEMENT + _BLANK), re.S).match
+_statement = re.compile(_STATEMENT, re.S).match
 _bare = re.compile(rb"\(([a-z-]++)\)").match
 _to_parenthesis = re.compile(_contents(0), re.S).match
 _head = re.compile(rb"\(" + _BLANK + rb"(?:([" + _SYMBOL + rb"]++)|\|([^|\\]++)\|)", re.S).match
@@ -44,6 +45,7 @@ _token = re.compile(
     _COMMENT + rb'|([()]|(?:"[^"]*+")++|\|[^|]*+\||(?::|\#[xbf])[' + _SYMBOL + rb"]*+|[" + _SYMBOL + rb"]++)",
     re.S,
 )
+_text_tokens = re.compile(_token.pattern.decode(), re.S | re.ASCII).findall
 
 
 class Command(NamedTuple):
@@ -72,7 +74,7 @@ def read_commands(script: bytes, *, merge: bool = False) -> Iterator[Command]:
 
 def tokens(text: bytes) -> list[str]:
     """The parentheses and atoms of well-formed text, without its comments."""
-    return [token.decode(errors="replace") for token in _token.findall(text) if token]
+    return list(filter(None, _text_tokens(text.decode(errors="replace"))))
 
 
 def replace_symbols(text: bytes, replacements: Mapping[bytes, bytes]) -> bytes:
@@ -105,7 +107,8 @@ def _read_command(script: bytes, start: int) -> Command:
         if script.startswith(b")", start):
             return broken(start, "unexpected ')': there are more closing than opening parentheses")
         return broken(start, "expected a command, such as (assert ...); a comment starts with ;")
-    position, depth = head.end(), 1
+    whole = _statement(script, start)
+    position, depth = (whole.end(), 0) if whole else (head.end(), 1)
     while depth:
         position = _end(_to_parenthesis(script, position))
         found = script[position : position + 1]
