@@ -91,6 +91,8 @@ def build_trainer(
         report_to="none",
         disable_tqdm=True,
     )
+    # With more, Trainer uses DataParallel, whose replicas all call the forward that TRL bound to the first.
+    config._n_gpu = min(config.n_gpu, 1)
     # float32 weights under autocast: in bfloat16, small updates round away.
     network = load_network(model, torch.float32)
     if not on_gpu and max(len(example.ids) for example in examples) <= _SHORT_TRACE:
