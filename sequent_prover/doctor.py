@@ -22,7 +22,7 @@ from sequent_runtime.models.sglang import Tokenized
 from sequent_runtime.models.token_model import TokenModel
 from sequent_runtime.monitoring.progress import Progress
 from sequent_runtime.sandbox.capacity import usable_cores, usable_memory_mb
-from sequent_runtime.scheduling.dispatcher import Dispatcher
+from sequent_runtime.scheduling.dispatcher import Dispatcher, Work
 from sequent_runtime.scheduling.lanes import Seat
 from sequent_runtime.solver.pool import SolverPool
 from sequent_runtime.tools import TOOLS
@@ -139,7 +139,7 @@ async def _agreement(model: TokenModel, settings: ModelSettings, opening: list[M
     ]
 
 
-class _Trial:
+class _Trial(Work[list[Message]]):
     """One short episode, as work for the dispatcher."""
 
     def __init__(self, agent: Agent, opening: list[Message], findings: list[Finding]) -> None:
@@ -151,9 +151,6 @@ class _Trial:
     def take(self) -> list[list[Message]]:
         return [self._jobs.pop()]
 
-    def may_start(self, in_flight: int) -> bool:
-        return True
-
     async def play(self, job: list[Message], seat: Seat) -> None:
         started = time.monotonic()
         episode = await self._agent.play(job, "doctor", seat)
@@ -162,6 +159,3 @@ class _Trial:
         fact += f" ({time.monotonic() - started:.1f} s)"
         advice = "Check the template, the system prompt and --max-tokens"
         self._findings.append(_judged("tool call", bool(statuses), fact, advice, fatal=True))
-
-    def report_loss(self, job: list[Message], error: InfrastructureError) -> None:
-        raise error

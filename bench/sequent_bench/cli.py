@@ -1,6 +1,6 @@
 """The `sequent-bench` command."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,16 @@ import click
 from sequent_bench import results
 from sequent_bench.results import Result, Table
 from sequent_bench.solver.families import FAMILIES, generate
-from sequent_prover.cli.common import COUNT, PATH, Commands, json_option, options_from, print_json, print_text
+from sequent_prover.cli.common import (
+    COUNT,
+    PATH,
+    Commands,
+    json_option,
+    options_from,
+    print_json,
+    print_text,
+    stacked,
+)
 from sequent_prover.cli.episodes import (
     episode_options,
     load_input,
@@ -26,6 +35,11 @@ from sequent_runtime.sandbox.capacity import usable_cores
 from sequent_runtime.tasks import run
 
 quick_option = click.option("--quick", is_flag=True, help="A small run, to see that it works.")
+output_options = stacked(
+    json_option,
+    click.option("--plot", type=PATH, help="Draw the result in a .png, .svg or .pdf file."),
+    click.option("--out", type=PATH, help="Save the result as JSON, for `compare`."),
+)
 
 
 @click.group(cls=Commands)
@@ -34,12 +48,6 @@ def main() -> None:
 
     Example: sequent-bench solver --out solver.json --plot solver.png
     """
-
-
-def output_options(command: Callable[..., Any]) -> Any:
-    command = click.option("--out", type=PATH, help="Save the result as JSON, for `compare`.")(command)
-    command = click.option("--plot", type=PATH, help="Draw the result in a .png, .svg or .pdf file.")(command)
-    return json_option(command)
 
 
 def report(tables: AsyncIterator[Table], *, out: Path | None, plot: Path | None, as_json: bool) -> None:

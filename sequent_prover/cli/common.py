@@ -38,23 +38,29 @@ class Commands(click.Group):
         return list(self.commands)
 
 
+def stacked(*options: Decorator) -> Decorator:
+    """Several options as one, in the order in which help lists them."""
+
+    def decorate(command: Callable[..., Any]) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
 def options_from(kind: type[msgspec.Struct], **helps: str) -> Decorator:
     """An option for each named field of a settings type, which stays the one home of its type and default."""
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
 
-    def decorate(command: Callable[..., Any]) -> Any:
-        for name, text in reversed(helps.items()):
-            field, flag = fields[name], _flag(name)
-            if field.type is bool:
-                command = click.option(flag, is_flag=True, help=text)(command)
-            else:
-                number = float if "float" in str(field.type) else int if "int" in str(field.type) else str
-                command = click.option(
-                    flag, type=number, default=field.default, show_default=True, help=text
-                )(command)
-        return command
+    def option(name: str, text: str) -> Decorator:
+        field, flag = fields[name], _flag(name)
+        if field.type is bool:
+            return click.option(flag, is_flag=True, help=text)
+        number = float if "float" in str(field.type) else int if "int" in str(field.type) else str
+        return click.option(flag, type=number, default=field.default, show_default=True, help=text)
 
-    return decorate
+    return stacked(*(option(name, text) for name, text in helps.items()))
 
 
 def build(kind: type[Settings], options: Mapping[str, Any], **more: Any) -> Settings:

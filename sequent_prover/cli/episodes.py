@@ -1,7 +1,6 @@
 """`sequent problems` and `sequent rollout`."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from sequent_prover.cli.common import (
     options_from,
     print_json,
     print_text,
+    stacked,
     workers_option,
 )
 from sequent_prover.cli.solve import solver_options
@@ -28,17 +28,15 @@ from sequent_runtime.episode import EpisodeSettings
 from sequent_runtime.models.base import ModelSettings, Sampling
 from sequent_runtime.solver.limits import SolverLimits
 
-
-def problem_options(command: Callable[..., Any]) -> Any:
-    for name in reversed(Columns.__struct_fields__):
-        command = click.option(f"--{name}-column", metavar="NAME", help=f"Your file's column for `{name}`.")(
-            command
-        )
-    command = click.option("--limit", type=COUNT, help="Take only the first so many problems.")(command)
-    command = click.option(
-        "--benchmark", metavar="NAME", help=f"The files' layout: {', '.join(BENCHMARKS)}."
-    )(command)
-    return click.argument("inputs", nargs=-1, required=True)(command)
+problem_options = stacked(
+    click.argument("inputs", nargs=-1, required=True),
+    click.option("--benchmark", metavar="NAME", help=f"The files' layout: {', '.join(BENCHMARKS)}."),
+    click.option("--limit", type=COUNT, help="Take only the first so many problems."),
+    *(
+        click.option(f"--{name}-column", metavar="NAME", help=f"Your file's column for `{name}`.")
+        for name in Columns.__struct_fields__
+    ),
+)
 
 
 def load_input(options: dict[str, Any]) -> list[Problem]:
@@ -64,7 +62,7 @@ def problems(as_json: bool, **options: Any) -> None:
             print_text(f"Answer ({problem.kind}): {problem.answer}\n")
 
 
-_MODEL_OPTIONS = [
+model_options = stacked(
     click.option(
         "--server",
         "servers",
@@ -90,19 +88,13 @@ _MODEL_OPTIONS = [
         max_tokens="Tokens for each turn.",
     ),
     click.option("--system-prompt", "prompt_file", type=PATH, help="A text file to use in place of ours."),
-]
+)
 episode_options = options_from(
     EpisodeSettings,
     max_turns="Turns for each episode.",
     reminders="Reminders in a row after turns with no tool call.",
     output_chars="How much of the solver's output the model sees.",
 )
-
-
-def model_options(command: Callable[..., Any]) -> Any:
-    for option in reversed(_MODEL_OPTIONS):
-        command = option(command)
-    return command
 
 
 def read_model_options(options: dict[str, Any]) -> tuple[ModelSettings, RolloutSettings]:

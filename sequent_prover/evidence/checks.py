@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from sequent_runtime.episode import SolverCall
 from sequent_runtime.solver.pool import encode_script
-from sequent_runtime.solver.reader import read_commands, split_terms, tokens
+from sequent_runtime.solver.reader import read_commands, scope_levels, split_terms, tokens
 
 Term = tuple[str, ...]
 """Flat tokens."""
@@ -51,10 +51,9 @@ def find_checks(index: int, call: SolverCall) -> list[Check]:
         elif name.startswith(("declare-", "define-")) or name == "set-logic":
             scopes[-1].definitions.append(("(", name, *whole[2:]))
         elif name in ("push", "pop"):
-            count = whole[2] if len(whole) > 3 else "1"
-            if not (count.isdecimal() and len(count) < 10):
+            if (levels := scope_levels(name, whole[2:-1])) is None:
                 break  # Every later check is void.
-            _move(scopes, int(count) if name == "push" else -int(count))
+            _move(scopes, levels)
         elif name == "reset":
             scopes = [_Scope(0)]
         elif name == "reset-assertions":

@@ -168,8 +168,8 @@ def _grid(problem: Problem, checks: Sequence[Check]) -> Evidence | None:
     grid = read_grid(problem.answer) or {}
     cells = set(grid.values())
     for check in reversed(checks):
-        names = [squeeze(token) for token in check.values if token not in "()"]
-        shown = sum(any(_names(name, cell) for name in set(names)) for cell in cells)
+        names = {squeeze(token) for token in check.values if token not in "()"}
+        shown = sum(any(_names(name, cell) for name in names) for cell in cells)
         # Scripts shorten long cells, and may number the cells instead of naming them.
         if shown >= len(cells) / 2 or (len(_numbers(check.values)) >= len(grid)):
             return Evidence("values", "untold", [check.call], "Z3 printed a value for the cells")

@@ -12,9 +12,8 @@ from sequent_bench.box.workloads import Workload
 from sequent_prover.sampling import Job, Plan, starting_order
 from sequent_prover.settings import Budget
 from sequent_prover.trajectory import Tier
-from sequent_runtime.errors import InfrastructureError
 from sequent_runtime.models.sglang import LOAD_SECONDS
-from sequent_runtime.scheduling.dispatcher import Dispatcher
+from sequent_runtime.scheduling.dispatcher import Dispatcher, Work
 from sequent_runtime.scheduling.lanes import Lane, Seat
 from sequent_runtime.scheduling.windows import KvWindow
 from sequent_runtime.tasks import background
@@ -33,7 +32,7 @@ class Levers:
     longest_first: bool = True
 
 
-class SimulatedRollout:
+class SimulatedRollout(Work[Job]):
     def __init__(self, workload: Workload, levers: Levers, scale: float, seed: int) -> None:
         self._workload, self._levers, self._seed = workload, levers, seed
         problems = workload.draw_problems(scale, seed)
@@ -80,9 +79,6 @@ class SimulatedRollout:
             self._singles += self._plan.take()
         return [self._singles.popleft()]
 
-    def may_start(self, in_flight: int) -> bool:
-        return True
-
     async def play(self, job: Job, seat: Seat) -> None:
         shared = [("system", workloads.SYSTEM_TOKENS), (job.problem.id, len(job.problem.question))]
         own = 0
@@ -97,9 +93,6 @@ class SimulatedRollout:
             await anyio.sleep(solver_seconds)
             own += tokens + workloads.SOLVER_TOKENS
         self._plan.record(job, Tier.GOLD)
-
-    def report_loss(self, job: Job, error: InfrastructureError) -> None:
-        raise error
 
     async def _report_loads(self) -> None:
         while True:

@@ -18,12 +18,11 @@ from sequent_prover.settings import RolloutSettings
 from sequent_runtime import SolveResult, SolverPool
 from sequent_runtime.descriptors import allow_connections
 from sequent_runtime.episode import Agent, EpisodeSettings
-from sequent_runtime.errors import InfrastructureError
 from sequent_runtime.models.base import ModelSettings, Sampling
 from sequent_runtime.models.connect import open_model
 from sequent_runtime.monitoring.progress import Progress
 from sequent_runtime.sandbox.capacity import usable_cores
-from sequent_runtime.scheduling.dispatcher import Dispatcher
+from sequent_runtime.scheduling.dispatcher import Dispatcher, Work
 from sequent_runtime.scheduling.lanes import Seat
 from sequent_runtime.solver.result import Printed
 from sequent_runtime.tasks import run
@@ -38,7 +37,7 @@ class _IdleSolver:
 
 
 @dataclass
-class _Ungraded:
+class _Ungraded(Work[Job]):
     agent: Agent
     plan: Plan
 
@@ -48,14 +47,8 @@ class _Ungraded:
     def take(self) -> list[Job]:
         return self.plan.take()
 
-    def may_start(self, in_flight: int) -> bool:
-        return True
-
     async def play(self, job: Job, seat: Seat) -> None:
         await self.agent.play(_SETTINGS.opening(job.problem), job.problem.id, seat)
-
-    def report_loss(self, job: Job, error: InfrastructureError) -> None:
-        raise error
 
 
 async def our_loop(url: str, episodes: int, concurrency: int) -> None:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import anyio
 import numpy as np
-import psutil
 
 from sequent_bench.results import Table
 from sequent_bench.solver import baselines
 from sequent_bench.solver.families import pigeons
 from sequent_runtime import SolveResult, SolverPool
 from sequent_runtime.errors import UserError
+from sequent_runtime.monitoring.status import resident_mb
 from sequent_runtime.sandbox.capacity import usable_cores
 from sequent_runtime.tasks import background, task_group
 
@@ -148,7 +148,7 @@ async def _head_of_line(scripts: Sequence[str], workers: int, timeout: float) ->
         async def watch_memory() -> None:
             nonlocal peak_mb
             while True:
-                peak_mb = max(peak_mb, sum(_workers_mb()))
+                peak_mb = max(peak_mb, sum(map(resident_mb, pool.pids)))
                 await anyio.sleep(0.5)
 
         await _solve_all(pool, scripts)
@@ -175,17 +175,8 @@ async def _idle_memory(scripts: Sequence[str], count: int) -> Table:
         for total in (0, count // 10, count):
             await _solve_all(pool, list(islice(cycle(scripts), done, total)))
             await anyio.sleep(2.5)  # A worker that has grown asks to be replaced.
-            table.rows[f"after {total:,} scripts"], done = {"MB": max(_workers_mb())}, total
+            table.rows[f"after {total:,} scripts"], done = {"MB": max(map(resident_mb, pool.pids))}, total
     return table
-
-
-def _workers_mb() -> list[float]:
-    children = (child.as_dict(["cmdline", "memory_info"]) for child in psutil.Process().children())
-    return [
-        child["memory_info"].rss / 2**20
-        for child in children
-        if "sandbox.worker" in " ".join(child["cmdline"] or ())
-    ]
 
 
 def _percentiles(seconds: Sequence[float]) -> dict[str, float]:

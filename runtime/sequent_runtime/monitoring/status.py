@@ -116,8 +116,8 @@ class Meter:
             loop_lag=lag,
             longest_loop_lag=self._longest_lag,
             cpu=self._process.cpu_percent() / 100,
-            memory_mb=_resident_mb(os.getpid()),
-            workers_mb=sum(map(_resident_mb, self._solver.pids)),
+            memory_mb=resident_mb(os.getpid()),
+            workers_mb=sum(map(resident_mb, self._solver.pids)),
             draining=progress.draining or left <= progress.in_flight.total(),
             lanes=lanes,
         )
@@ -172,7 +172,7 @@ def bottleneck(status: Status) -> str:
     return "decoding, as it should be" if loads else "the model"
 
 
-def _resident_mb(pid: int) -> float:
+def resident_mb(pid: int) -> float:
     with suppress(psutil.Error):
         return psutil.Process(pid).memory_info().rss / 2**20
     return 0

@@ -214,10 +214,10 @@ class WorkerPool:
     async def watch(self) -> None:
         while True:
             await anyio.sleep(_LOOK_SECONDS)
-            for worker in self.quick.workers | self.patient.workers:
-                worker.end_if_stalled()
-            self.quick.replace_retired()
-            self.patient.replace_retired()
+            for lane in self.lanes:
+                for worker in lane.workers:
+                    worker.end_if_stalled()
+                lane.replace_retired()
 
 
 @asynccontextmanager

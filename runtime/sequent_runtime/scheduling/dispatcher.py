@@ -31,10 +31,13 @@ class Work(Protocol[Job]):
 
     def may_start(self, in_flight: int) -> bool:
         """False once a budget is spent or spoken for."""
+        return True
 
     async def play(self, job: Job, seat: Seat) -> None: ...
 
-    def report_loss(self, job: Job, error: InfrastructureError) -> None: ...
+    def report_loss(self, job: Job, error: InfrastructureError) -> None:
+        """Return to have the job tried again. By default, a loss stops the run."""
+        raise error
 
 
 class Dispatcher(Generic[Job]):

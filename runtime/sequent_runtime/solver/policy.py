@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from sequent_runtime.solver.logics import widened
-from sequent_runtime.solver.reader import BROKEN, STATEMENTS, Command, arguments, read_commands
+from sequent_runtime.solver.reader import BROKEN, STATEMENTS, Command, arguments, read_commands, scope_levels
 
 
 class Role(Enum):
@@ -142,10 +142,10 @@ def _vet_logic(script: bytes, step: Step) -> Step:
 
 
 def _vet_scope(step: Step, terms: list[list[str]]) -> Step:
-    count = " ".join([token for term in terms for token in term]) or "1"
-    if not (count.isdecimal() and len(count) < 10):
+    levels = scope_levels(step.command.name, [token for term in terms for token in term])
+    if levels is None:
         return step._replace(refusal=f"expected ({step.command.name}) or ({step.command.name} N)")
-    return Step(step.command, step.role, levels=int(count) if step.command.name == "push" else -int(count))
+    return Step(step.command, step.role, levels=levels)
 
 
 def _vet_tactic(step: Step, terms: list[list[str]]) -> Step:

@@ -4,7 +4,7 @@ It works on bytes, as Z3 does, so that columns agree.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 MAX_DEPTH = 2000
@@ -96,6 +96,14 @@ def arguments(script: bytes, command: Command) -> list[list[str]]:
     if command.end - command.start == len(command.name) + len("()"):
         return []
     return split_terms(tokens(script[command.start : command.end])[2:-1])
+
+
+def scope_levels(name: str, argument_tokens: Sequence[str]) -> int | None:
+    """The scopes that a `push` adds, or a `pop` removes as a negative number. None if it is malformed."""
+    count = " ".join(argument_tokens) or "1"
+    if not (count.isdecimal() and len(count) < 10):
+        return None
+    return int(count) if name == "push" else -int(count)
 
 
 def _read_command(script: bytes, start: int) -> Command:
