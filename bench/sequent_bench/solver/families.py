@@ -182,7 +182,7 @@ def generate(family: str, count: int, seed: int = 0) -> list[str]:
 
 
 def pigeons(holes: int) -> str:
-    """Unsat. It takes a tenth of a second at 8 holes, and hours at 14."""
+    """Unsat, and exponentially hard: at 14 holes it outlasts the limits that tests and benchmarks set."""
     seats = [[f"p{pigeon}_{hole}" for hole in range(holes)] for pigeon in range(holes + 1)]
     lines = [f"(declare-const {seat} Bool)" for row in seats for seat in row]
     lines += [f"(assert (or {' '.join(row)}))" for row in seats]

@@ -125,7 +125,7 @@ async def start_worker(setup: Setup) -> AsyncIterator[WorkerProcess]:
     ours, theirs = socket.socketpair()
     with theirs, anyio.CancelScope(shield=True):
         channel = await SocketStream.from_socket(ours)
-        # Not through the event loop: uvloop would fork, which takes a second in a process of 2 GB.
+        # Not through the event loop: uvloop would fork, at a cost that grows with our memory.
         process = subprocess.Popen(
             command,
             stdin=theirs.fileno(),
