@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 import psutil
 
-from sequent_prover.problems import syllogisms
+from sequent_prover.problems.generated import syllogisms
 from sequent_prover.settings import RolloutSettings
 from sequent_runtime.descriptors import allow_connections
 from sequent_runtime.episode import Agent, EpisodeSettings

@@ -1,20 +1,26 @@
-"""Reads users' files: text, and tables as JSONL, JSON, CSV or Parquet."""
+"""Reads users' files: text, and tables as JSONL, JSON, CSV, Parquet or Arrow."""
 
 import csv
 import gzip
 import io
 import json
 import sys
+import tomllib
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from sequent_runtime.errors import UserError
 
+Record = TypeVar("Record")
+
 MAX_FILE_BYTES = 2**30
+TABLE_FORMATS = (".parquet", ".arrow", ".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 20
@@ -88,6 +94,21 @@ def read_text(path: Path) -> str:
         raise UserError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
+def read_toml(text: str, place: object) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{place}: {error}") from None
+
+
+def convert(value: object, kind: type[Record], place: object) -> Record:
+    """Plain data as a typed record, or an error that names the field."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise UserError(f"{place}: {str(error).replace('`$.', '`')}") from None
+
+
 def table_format(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
@@ -99,10 +120,10 @@ def read_rows(path: Path, columns: Sequence[str]) -> list[Row]:
             rows = list(json_rows(path, read_text(path)))
         case ".csv" | ".tsv":
             rows = list(_csv_rows(path, read_text(path), columns))
-        case ".parquet":
-            rows = _parquet_rows(path)
+        case ".parquet" | ".arrow":
+            rows = _arrow_rows(path)
         case _:
-            raise UserError(f"{path}: expected a .jsonl, .json, .csv, .tsv or .parquet file")
+            raise UserError(f"{path}: expected a .jsonl, .json, .csv, .tsv, .parquet or .arrow file")
     if not rows:
         raise UserError(f"{path} has no records")
     return rows
@@ -180,13 +201,16 @@ def _find_header(path: Path, lines: list[str], columns: Sequence[str]) -> tuple[
     return delimiter, number
 
 
-def _parquet_rows(path: Path) -> list[Row]:
+def _arrow_rows(path: Path) -> list[Row]:
     import pyarrow
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            records = file.read().to_pylist()
+        if table_format(path) == ".arrow":
+            table = pyarrow.ipc.open_stream(pyarrow.memory_map(str(path))).read_all()
+        else:
+            table = pyarrow.parquet.ParquetFile(path).read()
+        records = table.to_pylist()
     except (OSError, pyarrow.ArrowException) as error:
         raise UserError(f"cannot read {path}: {error}") from None
     return [Row.of(f"{path}, record {number}", record) for number, record in enumerate(records, 1)]

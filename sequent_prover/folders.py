@@ -67,7 +67,8 @@ def _as_stored(settings: object) -> Any:
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
+        # A stage's settings may have gained a field since the folder was made.
+        for key in old if name else old | new:
             yield from _differences(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
     elif old != new:
         yield f"{name} was {old!r} and is now {new!r}" if len(f"{old}{new}") < 200 else f"{name} has changed"

@@ -3,21 +3,24 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import anyio
 import msgspec
+from anyio.abc import TaskGroup
 
 from sequent_prover.folders import claim_folder
-from sequent_prover.grading import grade
-from sequent_prover.problems.problem import Problem, fingerprint
+from sequent_prover.grading import Grader, open_grader, ungraded
+from sequent_prover.problems.problem import Problem, fingerprint_problems
 from sequent_prover.sampling import Job, Plan, Spending, starting_order
 from sequent_prover.settings import Budget, RolloutSettings
 from sequent_prover.teacher import ScriptedTeacher
-from sequent_prover.trajectory import RUN_MANIFEST, STATUS, TRAJECTORIES, Outcome, Tier
+from sequent_prover.trajectory import RUN_MANIFEST, STATUS, TRAJECTORIES, Outcome, Tier, Trajectory
+from sequent_prover.verifier.judge import Judge, open_judge
+from sequent_prover.verifier.settings import VerifierSettings
 from sequent_runtime.descriptors import allow_connections
 from sequent_runtime.episode import Agent
 from sequent_runtime.errors import InfrastructureError, UserError
@@ -29,10 +32,10 @@ from sequent_runtime.monitoring.progress import Progress
 from sequent_runtime.monitoring.status import Meter
 from sequent_runtime.scheduling.dispatcher import Dispatcher
 from sequent_runtime.scheduling.lanes import Lane, Seat
-from sequent_runtime.solver.pool import SolverPool
-from sequent_runtime.tools import TOOLS
+from sequent_runtime.tasks import task_group
+from sequent_runtime.tools import Tool, Toolbox
 
-LOSSES = "lost.jsonl"
+LOSSES, UNGRADED = "lost.jsonl", "ungraded.jsonl"
 
 _NO_BUDGET = Budget()
 
@@ -65,31 +68,55 @@ async def rollout(
     budget: Budget = _NO_BUDGET,
     concurrency: int | None = None,
     workers: int | None = None,
+    verifier: VerifierSettings | None = None,
+    tools: Sequence[Tool] = (),
 ) -> Summary:
-    """Raises `InfrastructureError` if episodes are still lost at the end."""
+    """Raises `InfrastructureError` if episodes are still lost, or ungraded, at the end."""
     progress = Progress(outcomes=Counter(dict.fromkeys(map(str, Tier), 0)))
     share = settings.shard.of(problems) if settings.shard else problems
-    async with _open_model(model_settings, settings, progress) as model:
+    toolbox = Toolbox(tools, solver=not settings.no_solver)
+    async with AsyncExitStack() as stack:
+        model = await stack.enter_async_context(open_player(model_settings, settings, problems, progress))
         _allow_connections(model.lanes, concurrency)
+        judge = await stack.enter_async_context(open_judge(verifier))
         made_by = {
             "model": model.name,
             "interface": model.interface,
-            "problems": {"count": len(problems), "fingerprint": fingerprint(problems)},
+            "problems": {"count": len(problems), "fingerprint": fingerprint_problems(problems)},
             **msgspec.structs.asdict(settings),
-            "tools": TOOLS,
+            "no_solver": settings.no_solver or None,
+            "tools": toolbox.specs,
+            **graded_by(settings.evidence, judge),
         }
         claim_folder(out / RUN_MANIFEST, made_by, TRAJECTORIES)
-        with open_journal(out / TRAJECTORIES) as journal, open_journal(out / LOSSES) as losses:
-            spending = Spending(budget, first_guess=settings.sampling.max_tokens)
-            ordered, played = starting_order(share, budget, settings.seed), _played(out, progress, spending)
-            plan = Plan(ordered, settings.k, settings.goal, played, breadth_first=budget.is_set)
-            progress.total = plan.total
-            async with SolverPool(workers=workers, **msgspec.structs.asdict(settings.solver)) as solver:
-                agent = Agent(model, solver, settings.episode, progress)
-                player = _Player(agent, settings, plan, spending, journal, losses)
-                meter = Meter(model.name, progress, model.lanes, solver, adaptive=not concurrency)
-                async with live_view(meter, out / STATUS):
-                    await Dispatcher(player, model.lanes, concurrency, model_settings.outage_seconds).run()
+        journals = [stack.enter_context(open_journal(out / name)) for name in (TRAJECTORIES, LOSSES)]
+        waiting = stack.enter_context(open_journal(out / UNGRADED)) if judge else None
+        spending = Spending(budget, first_guess=settings.sampling.max_tokens)
+        ordered, played = starting_order(share, budget, settings.seed), _played(out, progress, spending)
+        plan = Plan(ordered, settings.k, settings.goal, played, breadth_first=budget.is_set)
+        progress.total = plan.total
+        grader = await stack.enter_async_context(
+            open_grader(settings.solver, settings.evidence, judge, workers)
+        )
+        agent = Agent(model, grader.solver, settings.episode, progress, toolbox)
+        player = _Player(agent, grader, settings, plan, spending, journals[0], journals[1], waiting)
+        meter = Meter(model.name, progress, model.lanes, grader.solver, adaptive=not concurrency)
+        await stack.enter_async_context(live_view(meter, out / STATUS))
+        left_over = list(filter(plan.claim, read_journal(out / UNGRADED, Trajectory))) if judge else []
+        # A late verdict may call for more samples of its problem.
+        while True:
+            async with task_group() as player.judging:
+                while left_over:
+                    player.judging.start_soon(player.judge, left_over.pop())
+                await Dispatcher(player, model.lanes, concurrency, model_settings.outage_seconds).run()
+            if not judge or player.unjudged or not (plan.has_jobs() and player.may_start(0)):
+                break
+    if player.unjudged:
+        raise InfrastructureError(
+            f"{player.unjudged} episodes wait in {out / UNGRADED} for the verifier ({progress.last_error}). "
+            "The same command asks it again"
+        )
+    (out / UNGRADED).unlink(missing_ok=True)
     if player.lost:
         raise InfrastructureError(
             f"{len(player.lost)} episodes were lost (see {out / LOSSES}). The same command runs them again"
@@ -99,11 +126,17 @@ async def rollout(
     )
 
 
-def _open_model(
-    model: ModelSettings, settings: RolloutSettings, progress: Progress
+def graded_by(rule: str, judge: Judge | None) -> dict[str, object]:
+    """For a run's manifest, in which null is the default."""
+    verifier = judge and {"model": judge.name, "prompt": judge.prompt}
+    return {"evidence": None if rule == "ours" else rule, "verifier": verifier}
+
+
+def open_player(
+    model: ModelSettings, settings: RolloutSettings, problems: Sequence[Problem], progress: Progress
 ) -> AbstractAsyncContextManager[Model]:
     if model.model == ScriptedTeacher.name and not model.servers:
-        return nullcontext(ScriptedTeacher())
+        return nullcontext(ScriptedTeacher(problems))
     return open_model(model, settings.sampling, progress)
 
 
@@ -125,11 +158,16 @@ def _played(out: Path, progress: Progress, spending: Spending) -> Iterator[tuple
 @dataclass
 class _Player:
     agent: Agent
+    grader: Grader
     settings: RolloutSettings
     plan: Plan
     spending: Spending
     journal: Journal
     losses: Journal
+    waiting: Journal | None
+    """Episodes for the verifier, so that neither its outage nor a kill costs their tokens."""
+    judging: TaskGroup = field(init=False)
+    unjudged: int = 0
     lost: set[Job] = field(default_factory=set)
     started: float = field(default_factory=time.monotonic)
 
@@ -150,16 +188,37 @@ class _Player:
         episode = await self.agent.play(self.settings.opening(problem), seed, seat)
         # Shielded, so that Ctrl-C cannot lose an episode whose tokens are all paid for.
         with anyio.CancelScope(shield=True), progress.state("grading"):
-            trajectory = await grade(problem, sample, episode, self.agent.solver)
+            trajectory = ungraded(problem, sample, episode)
+            trajectory.adaptive = sample >= self.settings.k
+            needs_judge = await self.grader.check(trajectory)
+            if not needs_judge:
+                await self.grader.finish(trajectory)
             await self.agent.pace.wait()
             trajectory.sampled = episode.conversation.tokens()  # Only now, since it is large.
-            trajectory.adaptive = sample >= self.settings.k
-            self.journal.append(trajectory)
-            self.plan.record(job, trajectory.tier)
+            trajectory.seconds = episode.age()
             self.spending.record(trajectory.completion_tokens)
             self.lost.discard(job)
-            progress.outcomes[trajectory.tier] += 1
-            progress.total = self.plan.total
+            if needs_judge and self.waiting:
+                self.waiting.append(trajectory)
+                self.judging.start_soon(self.judge, trajectory)  # Its seat is free meanwhile.
+            else:
+                self._record(trajectory)
+
+    async def judge(self, trajectory: Trajectory) -> None:
+        try:
+            with self.agent.progress.state("grading"):
+                await self.grader.finish(trajectory)
+        except InfrastructureError as error:
+            self.unjudged += 1
+            self.agent.progress.last_error = str(error)
+        else:
+            self._record(trajectory)
+
+    def _record(self, trajectory: Trajectory) -> None:
+        self.journal.append(trajectory)
+        self.plan.record(Job(trajectory.problem, trajectory.sample), trajectory.tier)
+        self.agent.progress.outcomes[trajectory.tier] += 1
+        self.agent.progress.total = self.plan.total
 
     def report_loss(self, job: Job, error: InfrastructureError) -> None:
         (problem, sample), progress = job, self.agent.progress

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sequent_prover.problems.problem import Problem
 from sequent_prover.settings import Budget, Goal
-from sequent_prover.trajectory import Tier
+from sequent_prover.trajectory import Outcome, Tier
 
 _MOST_TOGETHER = 16  # More samples than this are worth spreading over ranks.
 _SAMPLES_FOR_A_CONTRAST = 4
@@ -57,7 +57,7 @@ class Plan:
             self._queue = deque(sorted(self._queue, key=lambda tally: tally.played >= k))
 
     def has_jobs(self) -> bool:
-        while self._queue and not self._due(self._queue[0]):
+        while self._queue and self._due(self._queue[0]) <= 0:
             self._queue.popleft()
         return bool(self._queue)
 
@@ -67,6 +67,13 @@ class Plan:
         samples = list(islice(fresh, min(self._due(tally), _MOST_TOGETHER)))
         tally.issued.update(samples)
         return [Job(tally.problem, sample) for sample in samples]
+
+    def claim(self, outcome: Outcome) -> bool:
+        """Count an episode as in flight. False if it already is, or has been recorded."""
+        issued = self._tallies[outcome.problem_key].issued
+        fresh = outcome.sample not in issued
+        issued.add(outcome.sample)
+        return fresh
 
     def record(self, job: Job, tier: Tier) -> None:
         tally = self._tallies[job.problem.key]

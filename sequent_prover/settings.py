@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import resources
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, field
@@ -14,6 +14,9 @@ from sequent_runtime.models.base import Sampling
 from sequent_runtime.solver.limits import SolverLimits
 
 Count = Annotated[int, Meta(ge=1, le=10**6)]
+EvidenceRule = Literal["ours", "paper"]
+
+PLAIN_PROMPT = "Solve the problem step by step. End with the final answer alone, inside \\boxed{}."
 
 
 def default_system_prompt() -> str:
@@ -66,6 +69,14 @@ class RolloutSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     solver: SolverLimits = SolverLimits()
     goal: Goal | None = None
     shard: Shard | None = None
+    no_solver: bool = False
+    evidence: EvidenceRule = "ours"
+
+    def __post_init__(self) -> None:
+        if self.no_solver and self.goal:
+            raise ValueError("without the solver no trace is gold, so give a fixed k")
+        if self.no_solver and self.system_prompt == default_system_prompt():
+            msgspec.structs.force_setattr(self, "system_prompt", PLAIN_PROMPT)
 
     def opening(self, problem: Problem) -> list[Message]:
         system = [Message("system", self.system_prompt)] if self.system_prompt else []

@@ -5,8 +5,10 @@ from typing import Literal
 
 import msgspec
 
-from sequent_prover.evidence.fit import Evidence
+from sequent_prover.answers.verdict import Verdict
+from sequent_prover.evidence.record import Evidence
 from sequent_prover.problems.problem import Problem
+from sequent_prover.verifier.settings import Judgement
 from sequent_runtime.episode import SolverCall, Stop, Turn
 from sequent_runtime.messages import Message
 from sequent_runtime.models.base import Tokens
@@ -14,6 +16,7 @@ from sequent_runtime.models.base import Tokens
 TRAJECTORIES = "trajectories.jsonl"
 RUN_MANIFEST = "run.json"
 STATUS = "status.json"
+SUMMARY = "summary.json"
 
 
 class Tier(StrEnum):
@@ -41,15 +44,25 @@ class Outcome(msgspec.Struct, kw_only=True):
         return self.benchmark, self.problem_id
 
 
-class Trajectory(Outcome, kw_only=True):
+class Answered(Outcome, kw_only=True):
+    """A trajectory's problem and grade, without its conversation."""
+
     answer: str | None
     reasons: list[str]
+    verdict: Verdict | None = None
+    """The rules' own."""
+    judgement: Judgement | None = None
+    """The verifier model's, where it was asked."""
+    problem: Problem
+
+
+class Trajectory(Answered, kw_only=True):
     evidence: Evidence | None
+    """By our rule, whichever rule set the tier."""
     prompt_tokens: int
     started_at: float
     seconds: float
     lane: str
-    problem: Problem
     messages: list[Message]
     turns: list[Turn]
     solver_calls: list[SolverCall]

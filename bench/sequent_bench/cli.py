@@ -21,11 +21,10 @@ from sequent_prover.cli.common import (
 )
 from sequent_prover.cli.episodes import (
     episode_options,
-    load_input,
     model_options,
-    problem_options,
     read_model_options,
 )
+from sequent_prover.cli.problems import load_input, problem_options
 from sequent_prover.cli.solve import read_scripts
 from sequent_prover.folders import write_json
 from sequent_prover.runs import trajectory_files
@@ -83,6 +82,8 @@ def solver(inputs: tuple[Path, ...], workers: int | None, seed: int, quick: bool
 
     Each of INPUTS is a workload of your own, such as a JSONL file of scripts.
     Seven generated families follow.
+
+    Example: sequent-bench solver scripts.jsonl
     """
     from sequent_bench.solver.suite import measure
 
@@ -102,7 +103,10 @@ def solver(inputs: tuple[Path, ...], workers: int | None, seed: int, quick: bool
 @quick_option
 @output_options
 def runtime(peers: tuple[str, ...], quick: bool, **output: Any) -> None:
-    """The client's CPU a turn, and its lag and memory with thousands of episodes in flight."""
+    """The client's CPU a turn, and its lag and memory with thousands of episodes in flight.
+
+    Example: sequent-bench runtime --out runtime.json
+    """
     from sequent_bench.runtime.suite import measure_runtime
 
     named = {name: command for name, _, command in (peer.partition("=") for peer in peers)}
@@ -118,7 +122,10 @@ def runtime(peers: tuple[str, ...], quick: bool, **output: Any) -> None:
 @quick_option
 @output_options
 def pipeline(latency: float, quick: bool, **output: Any) -> None:
-    """Rollout, grading and curation, beside two common harnesses, on a scripted server."""
+    """Rollout, grading and curation, beside two common harnesses, on a scripted server.
+
+    Example: sequent-bench pipeline --latency 0.5
+    """
     from sequent_bench.runtime.suite import measure_pipeline
 
     report(measure_pipeline(latency, 0.01 if quick else 1), **output)
@@ -129,11 +136,87 @@ def pipeline(latency: float, quick: bool, **output: Any) -> None:
 @quick_option
 @output_options
 def box(seed: int, quick: bool, **output: Any) -> None:
-    """The scheduler's levers on eight simulated GPUs, and what adaptive sampling yields."""
+    """The scheduler's levers on eight simulated GPUs, and what adaptive sampling yields.
+
+    Example: sequent-bench box --plot box.png
+    """
     from sequent_bench.box.suite import measure
     from sequent_bench.box.workloads import WORKLOADS
 
     report(measure(list(WORKLOADS)[: 1 if quick else None], 0.05 if quick else 1, seed), **output)
+
+
+@main.command()
+@click.argument("inputs", metavar="[PAIRS]...", nargs=-1, type=PATH)
+@click.option("--workers", type=COUNT, help="For each checker.  [default: one for each core]")
+@quick_option
+@output_options
+def answers(inputs: tuple[Path, ...], workers: int | None, quick: bool, **output: Any) -> None:
+    """Our answer checker and math-verify, on files of labelled pairs and on generated ones.
+
+    Example: sequent-bench answers HardVerify-Math.json
+    """
+    from sequent_bench.answers import measure
+
+    report(measure(inputs, workers or usable_cores(), 10 if quick else 300), **output)
+
+
+@main.command()
+@click.argument("inputs", nargs=-1, required=True, type=PATH)
+@output_options
+def evidence(inputs: tuple[Path, ...], **output: Any) -> None:
+    """How many scripts are gold by our rule, and by the paper's.
+
+    Example: sequent-bench evidence tests/fixtures/evidence.toml
+    """
+    from sequent_bench.evidence import measure
+
+    report(measure(inputs), **output)
+
+
+@main.command()
+@click.option("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", show_default=True, help="For SFT.")
+@quick_option
+@output_options
+def train(model: str, quick: bool, **output: Any) -> None:
+    """Our trainers and stock TRL, on the same traces of mixed length, and on one long DPO pair.
+
+    Example: sequent-bench train --out train.json
+    """
+    from sequent_bench.train import measure
+
+    report(measure(model, quick), **output)
+
+
+@main.command()
+@click.option("--episodes", type=COUNT, default=29_000, show_default=True, help="In the generated run.")
+@click.option(
+    "--tokens", type=COUNT, default=13_000, show_default=True, help="Each takes 12 bytes of disk, twice."
+)
+@click.option("--command", "commands", multiple=True, help="Time only this one, such as eval.")
+@output_options
+def reading(episodes: int, tokens: int, commands: tuple[str, ...], **output: Any) -> None:
+    """The time and memory of each command that reads a run.
+
+    Example: sequent-bench reading --episodes 2900
+    """
+    from sequent_bench.reading import measure
+
+    report(measure(episodes, tokens, commands), **output)
+
+
+@main.command()
+@click.option("--episodes", type=COUNT, default=100_000, show_default=True, help="To play.")
+@click.option("--seed", default=0, show_default=True, help="For the faults.")
+@output_options
+def faults(episodes: int, seed: int, **output: Any) -> None:
+    """A rollout under every kind of fault. It fails if an episode is lost, doubled or graded wrong.
+
+    Example: sequent-bench faults --episodes 5000
+    """
+    from sequent_bench.faults import measure
+
+    report(measure(episodes, seed), **output)
 
 
 @main.command()
@@ -174,7 +257,10 @@ def profile(runs: tuple[Path, ...], trace: Path | None, **output: Any) -> None:
 @click.argument("before", type=PATH)
 @click.argument("after", type=PATH)
 def compare(before: Path, after: Path) -> None:
-    """Set two saved results side by side."""
+    """Set two saved results side by side.
+
+    Example: sequent-bench compare before.json after.json
+    """
     first, second = results.read_result(before), results.read_result(after)
     tables = list(results.compare(first, second))
     if not tables:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from sequent_runtime.solver.pool import SolverPool
     from sequent_runtime.solver.result import SolveResult
+    from sequent_runtime.tools import Tool
 
-__all__ = ["SolveResult", "SolverPool"]
+__all__ = ["SolveResult", "SolverPool", "Tool"]
 
-_HOMES = {"SolverPool": "solver.pool", "SolveResult": "solver.result"}
+_HOMES = {"SolverPool": "solver.pool", "SolveResult": "solver.result", "Tool": "tools"}
 
 
 def __getattr__(name: str) -> object:

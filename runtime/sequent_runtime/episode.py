@@ -16,7 +16,7 @@ from sequent_runtime.scheduling.lanes import LaneDown, Seat
 from sequent_runtime.solver.pool import SolverPool
 from sequent_runtime.solver.result import SolveResult
 from sequent_runtime.tasks import Pace
-from sequent_runtime.tools import TOOLS, Finish, Mistake, Solve, read_action
+from sequent_runtime.tools import Finish, Mistake, Solve, Toolbox, Use
 
 MAX_CALLS_A_TURN = 16
 
@@ -31,6 +31,7 @@ class Stop(StrEnum):
     NO_TOOL_CALL = "no_tool_call"
     MAX_TURNS = "max_turns"
     CONTEXT_FULL = "context_full"
+    CUT_OFF = "cut_off"
 
 
 class EpisodeSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -47,6 +48,7 @@ class Turn(msgspec.Struct, frozen=True):
     start: float = 0.0
     """Seconds into the episode."""
     server_time: ServerTime | None = None
+    weight_version: str | None = None
 
 
 class SolverCall(msgspec.Struct, frozen=True):
@@ -73,12 +75,6 @@ class Episode:
     def age(self) -> float:
         return round(time.perf_counter() - self._clock_at_start, 4)
 
-    @property
-    def last_words(self) -> str:
-        """The text of the last turn, unless it was cut off or tried to call a tool."""
-        own = [message for message in self.messages if message.role == "assistant"]
-        return "" if not own or own[-1].tool_calls or self.turns[-1].cut_off else own[-1].content
-
 
 @dataclass
 class Agent:
@@ -86,16 +82,20 @@ class Agent:
     solver: SolverPool
     settings: EpisodeSettings
     progress: Progress
+    toolbox: Toolbox = field(default_factory=Toolbox)
     pace: Pace = field(default_factory=Pace)
 
     async def play(self, opening: list[Message], seed: str, seat: Seat) -> Episode:
-        episode = Episode(self.model.converse(TOOLS), list(opening), [], [])
+        episode = Episode(self.model.converse(self.toolbox.specs), list(opening), [], [])
         silent_turns = 0
         for turn in range(self.settings.max_turns):
             try:
                 reply = await self._generate(episode, _turn_seed(seed, turn), seat)
             except ContextFull:
                 episode.stop = Stop.CONTEXT_FULL
+                break
+            if not self.toolbox.specs:
+                episode.stop = Stop.CUT_OFF if reply.cut_off else Stop.FINISHED
                 break
             silent_turns = 0 if reply.message.tool_calls else silent_turns + 1
             if silent_turns > self.settings.reminders:
@@ -124,7 +124,9 @@ class Agent:
         seat.moves_in_a_row = 0
         lane.replied(seconds, usage.completion_tokens, usage.prompt_tokens, usage.cached_tokens)
         episode.messages.append(reply.message)
-        episode.turns.append(Turn(usage, seconds, reply.cut_off, start, reply.server_time))
+        episode.turns.append(
+            Turn(usage, seconds, reply.cut_off, start, reply.server_time, reply.weight_version)
+        )
         return reply
 
     async def _act(self, episode: Episode, reply: Reply) -> str | None:
@@ -133,11 +135,13 @@ class Agent:
             if reply.cut_off or index >= MAX_CALLS_A_TURN:
                 result = _CUT_OFF if reply.cut_off else _TOO_MANY
             else:
-                match read_action(call.function):
+                match self.toolbox.read(call.function):
                     case Finish(answer):
                         return answer
                     case Solve(script):
                         result = await self._solve(episode, script)
+                    case Use(tool, arguments):
+                        result = await tool.run(**arguments)
                     case Mistake(feedback):
                         result = feedback
             episode.messages.append(Message("tool", result, tool_call_id=call.id))

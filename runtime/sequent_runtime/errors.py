@@ -12,5 +12,5 @@ class InfrastructureError(Exception):
 
 
 def require_train_extra(what: str) -> None:
-    if not all(map(find_spec, ("torch", "transformers", "trl"))):
+    if not all(map(find_spec, ("torch", "transformers", "trl", "peft"))):
         raise UserError(f"{what} needs the train extra: in the checkout, run pip install '.[train]'")

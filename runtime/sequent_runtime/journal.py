@@ -1,10 +1,12 @@
 """An append-only JSONL file with one writer. A torn last line is dropped when it is next opened."""
 
 import fcntl
+import math
 import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -14,7 +16,7 @@ from sequent_runtime.errors import UserError
 
 Record = TypeVar("Record")
 
-_BLOCK = 2**16
+_BLOCK, _BUFFER = 2**16, 2**20
 
 
 class Journal:
@@ -54,23 +56,41 @@ def read_journal(path: Path, kind: type[Record], *, complete: bool = False) -> I
     return (record for _, record in scan_journal(path, kind, complete=complete))
 
 
-def scan_journal(path: Path, kind: type[Record], *, complete: bool = False) -> Iterator[tuple[int, Record]]:
-    """Each record with its offset. A torn last line is skipped, unless the file should be `complete`."""
+def scan_journal(
+    path: Path, kind: type[Record], *, complete: bool = False, start: int = 0, end: float = math.inf
+) -> Iterator[tuple[int, Record]]:
+    """Each record that begins from `start` to before `end`, with its offset.
+
+    A torn last line is skipped, unless the file should be `complete`.
+    """
     decode = msgspec.json.Decoder(kind).decode
-    offset = 0
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
+    with path.open("rb", buffering=_BUFFER) as file:
+        offset = file.seek(start - 1) + len(file.readline()) if start else 0
+        while offset < end and (line := file.readline()):
             try:
                 if not line.isspace():
                     yield offset, decode(line.removeprefix(BOM_UTF8))
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 if complete or line.endswith(b"\n") or _is_json(line):
+                    file.seek(0)
+                    number = sum(1 for _ in takewhile(lambda _: file.tell() <= offset, file)) + 1  # noqa: B023
                     raise UserError(f"{path}, line {number}: {error}") from None
+            if not line.endswith(b"\n"):  # Its writer may add the rest at any moment.
+                return
             offset += len(line)
 
 
-def read_record(path: Path, offset: int, kind: type[Record]) -> Record:
+def is_being_written(path: Path) -> bool:
     with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def read_record(path: Path, offset: int, kind: type[Record]) -> Record:
+    with path.open("rb", buffering=_BLOCK) as file:
         file.seek(offset)
         return msgspec.json.decode(file.readline().removeprefix(BOM_UTF8), type=kind)
 

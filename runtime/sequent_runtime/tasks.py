@@ -4,7 +4,7 @@ import asyncio
 import gc
 import selectors
 import sys
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ import anyio
 import anyio.lowlevel
 from anyio.abc import TaskGroup
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _COLLECT_SECONDS, _YOUNG_COLLECTIONS = 0.05, 12_000
@@ -78,6 +79,32 @@ async def task_group() -> AsyncIterator[TaskGroup]:
         failure = failures.exceptions[0]
     if failure is not None:
         raise failure
+
+
+async def in_order(
+    work: Callable[[Item], Awaitable[Result]],
+    items: Iterable[Item],
+    take: Callable[[Result], object],
+    *,
+    at_once: int = 256,
+) -> None:
+    """Work on many items side by side, and `take` the results in the items' order. Memory stays bounded."""
+    places = anyio.Semaphore(at_once, fast_acquire=True)
+    ready: dict[int, Result] = {}
+    taken = 0
+
+    async def one(index: int, item: Item) -> None:
+        nonlocal taken
+        ready[index] = await work(item)
+        while taken in ready:
+            take(ready.pop(taken))
+            taken += 1
+            places.release()
+
+    async with task_group() as tasks:
+        for index, item in enumerate(items):
+            await places.acquire()
+            tasks.start_soon(one, index, item)
 
 
 @asynccontextmanager

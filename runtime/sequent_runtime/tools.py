@@ -1,5 +1,6 @@
-"""The two tools that an agent has, and how a call to one is read."""
+"""The tools that an agent has, and how a call to one is read."""
 
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -7,7 +8,7 @@ import msgspec
 from sequent_runtime.messages import Function, ToolSpec
 
 
-def _spec(name: str, description: str, **parameters: str) -> ToolSpec:
+def _spec(name: str, description: str, /, **parameters: str) -> ToolSpec:
     """A tool whose parameters are strings, of which the first is required."""
     properties = {key: {"type": "string", "description": text} for key, text in parameters.items()}
     schema = {"type": "object", "properties": properties, "required": list(parameters)[:1]}
@@ -29,6 +30,21 @@ TOOLS = (
 )
 
 
+class Tool(NamedTuple):
+    """A tool of the user's own. It reports a model's mistakes in its result, since raising stops the run."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, str]
+    """The description of each. All are strings, and the first is required."""
+    run: Callable[..., Awaitable[str]]
+
+
+class Use(NamedTuple):
+    tool: Tool
+    arguments: dict[str, str]
+
+
 class Solve(NamedTuple):
     script: str
 
@@ -41,21 +57,48 @@ class Mistake(NamedTuple):
     feedback: str
 
 
-def read_action(function: Function) -> Solve | Finish | Mistake:
-    if isinstance(function.arguments, str):
-        return Mistake(
-            "Error: this tool call is malformed and was not run. Write it again, whole and well-formed."
-        )
-    if function.name in ("z3_solve", "z3-solve"):
-        script = function.arguments.get("smt_code")
-        if isinstance(script, str) and script.strip():
-            return Solve(script)
-        return Mistake("Error: z3_solve needs the argument smt_code, a string that holds the whole script.")
-    if function.name == "finish":
-        answer = function.arguments.get("answer")
-        # Models pass numbers, booleans and grids as JSON values.
-        text = answer.strip() if isinstance(answer, str) else msgspec.json.encode(answer).decode()
-        if answer is not None and text:
-            return Finish(text)
-        return Mistake("Error: finish needs the argument answer.")
-    return Mistake(f"Error: there is no tool {function.name[:80]!r}. The tools are z3_solve and finish.")
+class Toolbox:
+    """Z3, `finish` and any `more`. Without the `solver` there is no tool, and one turn is the answer."""
+
+    def __init__(self, more: Sequence[Tool] = (), *, solver: bool = True) -> None:
+        own = (_spec(tool.name, tool.description, **tool.parameters) for tool in more)
+        self.specs = (*TOOLS, *own) if solver else ()
+        self._more = {tool.name: tool for tool in more}
+        self._names = [spec["function"]["name"] for spec in self.specs]
+        if len(set(self._names)) < len(self._names) or (more and not solver):
+            raise ValueError("each tool needs a name of its own, and the solver beside it")
+
+    def read(self, function: Function) -> Solve | Finish | Use | Mistake:
+        name, arguments = function.name, function.arguments
+        if isinstance(arguments, str):
+            return Mistake(
+                "Error: this tool call is malformed and was not run. Write it again, whole and well-formed."
+            )
+        if name in ("z3_solve", "z3-solve"):
+            script = arguments.get("smt_code")
+            if isinstance(script, str) and script.strip():
+                return Solve(script)
+            return Mistake(
+                "Error: z3_solve needs the argument smt_code, a string that holds the whole script."
+            )
+        if name == "finish":
+            answer = _text(arguments.get("answer"))
+            return Finish(answer) if answer else Mistake("Error: finish needs the argument answer.")
+        if not (tool := self._more.get(name)):
+            return Mistake(
+                f"Error: there is no tool {name[:80]!r}. The tools are {' and '.join(self._names)}."
+            )
+        given = {key: _text(arguments[key]) for key in tool.parameters if key in arguments}
+        missing = [key for key in list(tool.parameters)[:1] if key not in given]
+        return Mistake(f"Error: {name} needs the argument {missing[0]}.") if missing else Use(tool, given)
+
+
+def _text(value: object) -> str:
+    """Models pass numbers, booleans and grids as JSON values."""
+    return (
+        ""
+        if value is None
+        else value.strip()
+        if isinstance(value, str)
+        else msgspec.json.encode(value).decode()
+    )

@@ -1,1 +1,1 @@
-"""Answer checking by kind. `check.is_correct` is the way in."""
+"""The one answer checker. `checker` is the way in; `rules` settles easy pairs, and `math` the rest."""

@@ -13,6 +13,7 @@ class Label(Enum):
     VALID = "valid"
     INVALID = "invalid"
     CONTRADICTION = "contradiction"
+    SELF_CONTRADICTION = "self_contradiction"
     POSSIBLE = "possible"
     IMPOSSIBLE = "impossible"
 
@@ -20,10 +21,11 @@ class Label(Enum):
 _SPELLINGS = {
     Label.TRUE: ("yes",),
     Label.FALSE: ("no",),
-    Label.UNCERTAIN: ("unknown", "undetermined", "neutral", "cannot be determined"),
+    Label.UNCERTAIN: ("unknown", "undetermined", "neutral", "cannot be determined", "dk"),
     Label.VALID: ("entailed", "entailment"),
-    Label.INVALID: ("not entailed", "not valid"),
+    Label.INVALID: ("not entailed", "not valid", "not entailment"),
     Label.CONTRADICTION: ("contradicted",),
+    Label.SELF_CONTRADICTION: ("self contradiction", "self-contradiction"),
     Label.POSSIBLE: ("sat", "satisfiable", "consistent"),
     Label.IMPOSSIBLE: ("unsat", "unsatisfiable", "inconsistent", "not possible"),
 }

@@ -2,7 +2,7 @@
 
 import click
 
-from sequent_prover.cli import box, data, episodes, solve, train
+from sequent_prover.cli import box, data, episodes, problems, reading, solve, train, verifier
 from sequent_prover.cli.common import Commands
 
 
@@ -17,12 +17,21 @@ def main() -> None:
 
 for command in (
     train.run,
-    episodes.problems,
+    episodes.ask,
+    problems.benchmarks,
+    problems.problems,
+    problems.overlap,
     episodes.rollout,
     data.curate,
     train.train,
     data.evaluate,
+    reading.report,
+    reading.show,
+    reading.audit,
+    reading.regrade,
     solve.solve,
+    verifier.check,
+    verifier.verifier,
     box.serve,
     box.doctor,
     box.watch,

@@ -82,9 +82,19 @@ def watch(run: Path, as_json: bool) -> None:
     from sequent_prover.trajectory import STATUS
     from sequent_runtime.monitoring.live import REFRESH_SECONDS, display
     from sequent_runtime.monitoring.status import Status
+    from sequent_runtime.monitoring.training import TRAINING_STATUS, follow_training
+
+    # A recipe's folder has one for each stage.
+    trainers = [*run.glob(TRAINING_STATUS), *run.glob(f"*/{TRAINING_STATUS}")]
+    newest = max([*trainers, *run.glob(f"*/{STATUS}")], key=lambda file: file.stat().st_mtime, default=None)
+    if newest in trainers:
+        for line in follow_training(newest):
+            print_json(line) if as_json else print_text(line.line)
+            if as_json:
+                break
+        return
 
     def read() -> Status:
-        # A recipe's folder has a run for each stage.
         files = [*run.glob(STATUS), *run.glob(f"*/{STATUS}")]
         if not files:
             raise UserError(f"{run} has no {STATUS}: no run has started there")

@@ -3,13 +3,16 @@
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 
 import click
 import msgspec
 
 from sequent_runtime.errors import InfrastructureError, UserError
 from sequent_runtime.terminal import note, printable
+
+if TYPE_CHECKING:
+    from sequent_prover.tables import Table
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 Decorator = Callable[[Callable[..., Any]], Any]
@@ -57,6 +60,9 @@ def options_from(kind: type[msgspec.Struct], **helps: str) -> Decorator:
         field, flag = fields[name], _flag(name)
         if field.type is bool:
             return click.option(flag, is_flag=True, help=text)
+        if get_origin(field.type) is Literal:
+            choice = click.Choice(get_args(field.type))
+            return click.option(flag, type=choice, default=field.default, show_default=True, help=text)
         number = float if "float" in str(field.type) else int if "int" in str(field.type) else str
         return click.option(flag, type=number, default=field.default, show_default=True, help=text)
 
@@ -84,15 +90,25 @@ def print_text(text: str) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str | None = None) -> None:
     from rich import box
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Table as Grid
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, title=title and Text(printable(title)), title_justify="left")
+    table = Grid(box=box.SIMPLE_HEAD, title=title and Text(printable(title)), title_justify="left")
     for index, name in enumerate(header):
         table.add_column(Text(printable(name)), justify="right" if index else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def print_tables(tables: Iterable["Table"], form: str | None = None) -> None:
+    from sequent_prover.tables import FORMATS
+
+    for table in tables:
+        if form:
+            print_text(FORMATS[form](table) + "\n" * (form != "csv"))
+        elif table.rows:
+            print_table(table.header, table.rows, table.title)
 
 
 def _flag(name: str) -> str:

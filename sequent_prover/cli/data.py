@@ -1,32 +1,56 @@
 """`sequent curate` and `sequent eval`."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from sequent_prover.cli.common import PATH, json_option, print_json, print_table, print_text
+from sequent_prover.cli.common import (
+    PATH,
+    build,
+    json_option,
+    options_from,
+    print_json,
+    print_tables,
+    print_text,
+)
+from sequent_prover.cli.problems import load_held_out, place_options
+from sequent_prover.curation.settings import CurationSettings
 from sequent_runtime.errors import UserError
 
-if TYPE_CHECKING:
-    from sequent_prover.evaluation import Scores
+first_samples_option = click.option(
+    "--first-samples", is_flag=True, help="Of a run made with --gold, score what is unbiased."
+)
 
 
 @click.command()
 @click.argument("runs", nargs=-1, required=True, type=PATH)
+@click.option("--out", required=True, type=PATH, help="The folder for the rows, the pairs and the data card.")
 @click.option(
-    "--out", required=True, type=PATH, help="The folder for sft.jsonl, dpo.jsonl and left_out.jsonl."
+    "--hold-out", multiple=True, metavar="INPUT", help="Evaluation problems, whose overlap is left out."
 )
+@place_options
+@options_from(
+    CurationSettings,
+    max_traces="The most SFT rows for a problem, and the most pairs.",
+    balance="Give each benchmark as many rows as the smallest.",
+    validation="The share of problems to set aside, by story.",
+    answer_only="The paper's ablation: rows with the final answer and nothing else.",
+)
+@click.option("--follow", is_flag=True, help="Keep up with runs that are being written, until they end.")
 @json_option
-def curate(runs: tuple[Path, ...], out: Path, as_json: bool) -> None:
+def curate(
+    runs: tuple[Path, ...], out: Path, hold_out: tuple[str, ...], follow: bool, as_json: bool, **options: Any
+) -> None:
     """Turn runs into SFT rows and DPO pairs.
 
     Example: sequent curate runs/first --out data/first
     """
-    from sequent_prover import curation
+    from sequent_prover.curation.curate import curate as select
 
-    counts = curation.curate(runs, out)
+    counts = select(
+        runs, out, build(CurationSettings, options), load_held_out(hold_out, options), follow=follow
+    )
     if as_json:
         print_json(counts)
         return
@@ -38,46 +62,34 @@ def curate(runs: tuple[Path, ...], out: Path, as_json: bool) -> None:
 
 @click.command("eval")
 @click.argument("paths", metavar="RUN [OTHER]", nargs=-1, required=True, type=PATH)
-@click.option("--first-samples", is_flag=True, help="Of a run made with --gold, score what is unbiased.")
+@first_samples_option
+@click.option(
+    "--format", "form", type=click.Choice(["csv", "md", "tex"]), help="Every figure as CSV, or the tables."
+)
 @json_option
-def evaluate(paths: tuple[Path, ...], first_samples: bool, as_json: bool) -> None:
+def evaluate(paths: tuple[Path, ...], first_samples: bool, form: str | None, as_json: bool) -> None:
     """Score a run, or compare two on the problems that they share.
 
     The shards of one run count as that run. Name them all, or the folder that holds them.
 
     Example: sequent eval runs/first --json
     """
-    from sequent_prover import evaluation
+    from sequent_prover.evaluation import layout
+    from sequent_prover.evaluation.evaluate import evaluate as score
     from sequent_prover.runs import find_runs
 
     runs = find_runs(paths)
     if len(runs) > 2:
-        raise UserError(f"these are {len(runs)} runs, not one or two: {', '.join(run.name for run in runs)}")
-    report = evaluation.evaluate(*runs, first_samples=first_samples)
+        names = ", ".join(run.name for run in runs)
+        raise UserError(
+            f"these are {len(runs)} runs, not one or two: {names}. `sequent report` takes any number"
+        )
+    report = score(*runs, first_samples=first_samples)
     if as_json:
         print_json(report)
         return
-    if report.other and report.difference:
-        first, second = (f"{number}. {run.name}" for number, run in enumerate(runs, 1))
-        print_scores({first: report.overall, second: report.other.overall, "2 less 1": report.difference})
-    else:
-        print_scores(
-            {"(overall)": report.overall, **(report.benchmarks if len(report.benchmarks) > 1 else {})}
-        )
-    for run, each in zip(runs, (report, report.other), strict=False):
-        if each:
-            tiers = ", ".join(f"{count} {tier}" for tier, count in each.tiers.items())
-            episodes = f"{each.episodes} episodes ({tiers}), {each.missing} missing"
-            print_text(f"{run.name}: {each.problems} problems, {episodes}")
-
-
-def print_scores(groups: Mapping[str, "Scores"]) -> None:
-    """Each group's avg@k, and its pass@k and pass^k at the largest k that it has."""
-    rows = []
-    for group, scores in groups.items():
-        for name in {name.rstrip("0123456789"): name for name in scores}.values():
-            score = scores[name]
-            interval = f"{score.low:.1%} to {score.high:.1%}"
-            rows.append([group, name, f"{score.value:.1%}", interval, str(score.problems)])
-            group = ""
-    print_table(["", "metric", "value", "95% interval", "problems"], rows)
+    reports = {run.name: each for run, each in zip(runs, (report, report.other), strict=False) if each}
+    comparisons = {runs[1].name: report.comparison} if report.comparison else {}
+    print_tables(
+        [layout.figures(reports, comparisons)] if form == "csv" else layout.tables(reports, comparisons), form
+    )

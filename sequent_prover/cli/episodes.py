@@ -1,4 +1,4 @@
-"""`sequent problems` and `sequent rollout`."""
+"""`sequent rollout` and `sequent ask`."""
 
 import re
 from pathlib import Path
@@ -17,51 +17,23 @@ from sequent_prover.cli.common import (
     stacked,
     workers_option,
 )
+from sequent_prover.cli.problems import load_input, problem_options
 from sequent_prover.cli.solve import solver_options
+from sequent_prover.cli.verifier import read_verifier, verifier_options
 from sequent_prover.files import read_text
-from sequent_prover.problems.benchmarks import BENCHMARKS
-from sequent_prover.problems.load import load_problems
-from sequent_prover.problems.own import Columns
-from sequent_prover.problems.problem import Problem
 from sequent_prover.settings import Budget, Goal, RolloutSettings, Shard
 from sequent_runtime.episode import EpisodeSettings
 from sequent_runtime.models.base import ModelSettings, Sampling
 from sequent_runtime.solver.limits import SolverLimits
 
-problem_options = stacked(
-    click.argument("inputs", nargs=-1, required=True),
-    click.option("--benchmark", metavar="NAME", help=f"The files' layout: {', '.join(BENCHMARKS)}."),
-    click.option("--limit", type=COUNT, help="Take only the first so many problems."),
-    *(
-        click.option(f"--{name}-column", metavar="NAME", help=f"Your file's column for `{name}`.")
-        for name in Columns.__struct_fields__
-    ),
+prompt_option = click.option(
+    "--system-prompt", "prompt_file", type=PATH, help="A text file to use in place of ours."
 )
-
-
-def load_input(options: dict[str, Any]) -> list[Problem]:
-    columns = build(Columns, {name: options[f"{name}_column"] for name in Columns.__struct_fields__})
-    return load_problems(options["inputs"], options["benchmark"], columns)[: options["limit"]]
-
-
-@click.command()
-@problem_options
-@json_option
-def problems(as_json: bool, **options: Any) -> None:
-    """Show problems as they are loaded.
-
-    INPUTS are JSONL, JSON, CSV or Parquet files, or generated problems.
-
-    Example: sequent problems syllogisms:test:3
-    """
-    for problem in load_input(options):
-        if as_json:
-            print_json(problem)
-        else:
-            print_text(f"== {problem.benchmark} {problem.id}\n{problem.prompt}\n")
-            print_text(f"Answer ({problem.kind}): {problem.answer}\n")
-
-
+evidence_option = options_from(RolloutSettings, evidence="The rule that makes a trace gold.")
+method_options = stacked(
+    options_from(RolloutSettings, no_solver="No tools: one turn, with the answer in \\boxed{}."),
+    evidence_option,
+)
 model_options = stacked(
     click.option(
         "--server",
@@ -87,7 +59,7 @@ model_options = stacked(
         top_k="Sample from only so many tokens.",
         max_tokens="Tokens for each turn.",
     ),
-    click.option("--system-prompt", "prompt_file", type=PATH, help="A text file to use in place of ours."),
+    prompt_option,
 )
 episode_options = options_from(
     EpisodeSettings,
@@ -135,6 +107,8 @@ def _read_shard(context: click.Context, option: click.Parameter, text: str | Non
     "--shard", metavar="I/N", callback=_read_shard, help="Play every Nth problem, from I (0 to N-1)."
 )
 @options_from(RolloutSettings, seed="Each episode's seed is derived from it.")
+@method_options
+@verifier_options
 @episode_options
 @solver_options
 @click.option("--concurrency", type=COUNT, help="Episodes in flight.  [default: from the server's load]")
@@ -163,7 +137,14 @@ def rollout(out: Path, concurrency: int | None, workers: int | None, as_json: bo
     (model, settings), budget = read_model_options(options), build(Budget, options)
     summary = run(
         play(
-            load_input(options), model, settings, out, budget=budget, concurrency=concurrency, workers=workers
+            load_input(options),
+            model,
+            settings,
+            out,
+            budget=budget,
+            verifier=read_verifier(options),
+            concurrency=concurrency,
+            workers=workers,
         )
     )
     if as_json:
@@ -176,3 +157,43 @@ def rollout(out: Path, concurrency: int | None, workers: int | None, as_json: bo
         print_text(
             f"The budget ran out with {summary.unplayed} episodes to go. A larger one resumes the run."
         )
+
+
+@click.command()
+@click.argument("question")
+@click.option("--option", "choices", multiple=True, help="One of the answers to choose from. Repeat it.")
+@model_options
+@options_from(RolloutSettings, seed="For sampling.")
+@episode_options
+@solver_options
+@json_option
+def ask(question: str, choices: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Get one answer, with the script and verdict that back it. A QUESTION of - is read from standard input.
+
+    Example: sequent ask "Ann is older than Bo. Is Bo older than Ann?" --server http://127.0.0.1:30000
+    """
+    from rich.console import Console
+
+    from sequent_prover.reading.ask import ask as answer
+    from sequent_prover.reading.show import print_script
+    from sequent_runtime.tasks import run
+
+    text = read_text(Path("-")) if question == "-" else question.encode(errors="replace").decode()
+    if not text.strip() or len(choices) == 1 or len(choices) > 26:
+        raise click.UsageError("give a question, with no --option or with 2 to 26")
+    result = run(answer(text.strip(), choices, *read_model_options(options)))
+    if as_json:
+        print_json(result)
+        return
+    print_text(f"Answer: {result.answer or 'none'}")
+    for call in result.scripts:
+        print_text("\nScript:")
+        print_script(Console(soft_wrap=True), call.script)
+        print_text(f"\nZ3:\n{call.output.rstrip()}")
+    reasons = "; ".join(result.reasons)
+    if not result.verified:
+        print_text(f"\nThe answer is unverified: {reasons}.")
+    elif result.fit == "untold":
+        print_text(f"\nBacked by a verdict ({reasons}). Read the script to see that it shows this answer.")
+    else:
+        print_text(f"\nVerified ({reasons}). Read the script to see that it means what you asked.")

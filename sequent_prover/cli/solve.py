@@ -16,7 +16,7 @@ from sequent_prover.cli.common import (
     print_text,
     workers_option,
 )
-from sequent_prover.files import Row, json_rows, read_rows, read_text, table_format
+from sequent_prover.files import TABLE_FORMATS, Row, json_rows, read_rows, read_text, table_format
 from sequent_runtime.solver.limits import SolverLimits
 
 solver_options = options_from(
@@ -66,7 +66,7 @@ def solve(inputs: tuple[Path, ...], workers: int | None, as_json: bool, **option
 
 def read_scripts(path: Path) -> Iterator[tuple[str, str]]:
     """Each script's id and text."""
-    if table_format(path) in (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet"):
+    if table_format(path) in TABLE_FORMATS:
         yield from map(_script, read_rows(path, ["script"]))
     elif (text := read_text(path)).lstrip().startswith("{"):
         yield from map(_script, json_rows(path, text))

@@ -1,6 +1,8 @@
 """Replays a script, to find what stood asserted at each verdict and which part was the claim."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from sequent_runtime.episode import SolverCall
 from sequent_runtime.solver.pool import encode_script
@@ -21,9 +23,51 @@ class Check:
     """The declarations and definitions in scope, as whole commands."""
     premises: tuple[Term, ...]
     claim: tuple[Term, ...]
-    queries: list[Term] = field(default_factory=list)
-    values: list[str] = field(default_factory=list)
-    """The tokens that Z3 printed for the queries that followed."""
+    printed: list[tuple[Term, str]] = field(default_factory=list)
+    """The queries that followed, as whole commands, with what Z3 printed."""
+
+    @property
+    def queries(self) -> list[Term]:
+        return [term for command, _ in self.printed for term in children(command)[1:]]
+
+    @cached_property
+    def values(self) -> list[tuple[Term, Term]]:
+        """Each term that Z3 gave a value, with that value."""
+        pairs = []
+        for command, text in self.printed:
+            output = tuple(tokens(text.encode()))
+            if command[1] == "eval":
+                pairs.append((children(command)[1], output))
+                continue
+            for parts in map(children, children(output)):
+                if len(parts) == 2 or (len(parts) == 5 and parts[0] == ("define-fun",)):
+                    pairs.append((parts[len(parts) > 2], parts[-1]))
+        return pairs
+
+    def unfold(self, term: Term) -> Term:
+        """What a name stands for, if it is defined and takes no arguments."""
+        for definition in self.definitions:
+            if definition[1:5] == ("define-fun", *term, "(", ")") or definition[1:3] == (
+                "define-const",
+                *term,
+            ):
+                return children(definition)[-1]
+        return term
+
+    def split(self) -> "Check":
+        """Take out the premises that a script has folded into its claim."""
+        if len(self.claim) != 1 or not self.definitions:
+            return self
+        positive, core = peel(self.claim[0])
+        inner_sign, core = peel(self.unfold(core))
+        positive = positive == inner_sign
+        operator, *parts = children(core) or [()]
+        if parts and operator in ((("and",),) if positive else (("=>",), ("implies",))):
+            claim = parts[-1] if positive else apply("not", parts[-1])
+            # "P implies P" has no premise to take out.
+            if len(parts) != 2 or peel(parts[0]) != peel(apply("not", claim)):
+                return replace(self, premises=(*self.premises, *parts[:-1]), claim=(claim,))
+        return self
 
 
 @dataclass
@@ -65,8 +109,7 @@ def find_checks(index: int, call: SolverCall) -> list[Check]:
                 assumed = _assumptions(name, children(whole)[1:])
                 checks.append(current := _check(index, verdicts[command.start], scopes, assumed))
         elif current and command.start in values:
-            current.queries += children(whole)[1:]
-            current.values += tokens(values[command.start].encode())
+            current.printed.append((whole, values[command.start]))
     return checks
 
 
@@ -77,6 +120,12 @@ def apply(operator: str, *terms: Term) -> Term:
 def children(term: Term) -> list[Term]:
     """The operator and arguments of an application. An atom has none."""
     return [tuple(child) for child in split_terms(list(term[1:-1]))]
+
+
+def conjuncts(terms: Iterable[Term]) -> list[Term]:
+    """The terms without their names, and each outer `and` as its parts."""
+    bare = (children(term)[1] if term[:2] == ("(", "!") else term for term in terms)
+    return [part for term in bare for part in (children(term)[1:] if term[:2] == ("(", "and") else [term])]
 
 
 def peel(term: Term) -> tuple[bool, Term]:
@@ -114,21 +163,5 @@ def _check(call: int, verdict: str, scopes: list[_Scope], assumed: list[Term]) -
     else:
         size = len(layers[-1]) if len(layers) > 1 else 1
         premises, claim = asserted[:-size], asserted[-size:]
-    if len(claim) == 1 and not premises:
-        premises, last = _split(claim[0], definitions)
-        claim = [last]
-    return Check(call, verdict, definitions, tuple(premises), tuple(claim))
-
-
-def _split(claim: Term, definitions: tuple[Term, ...]) -> tuple[list[Term], Term]:
-    """Take out the premises that a script has folded into its only assertion."""
-    positive, core = peel(claim)
-    for definition in definitions:
-        if definition[1:5] == ("define-fun", *core, "(", ")"):
-            core = children(definition)[-1]
-    operator, *parts = children(core) or [()]
-    if operator == ("=>",) and not positive:
-        return parts[:-1], apply("not", parts[-1])
-    if operator == ("and",) and positive and parts:
-        return parts[:-1], parts[-1]
-    return [], claim
+    check = Check(call, verdict, definitions, tuple(premises), tuple(claim))
+    return check if premises else check.split()

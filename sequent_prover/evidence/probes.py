@@ -1,9 +1,10 @@
 """Extra solver calls that test a verdict. The model never sees them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sequent_prover.evidence.checks import Check, Term, apply, children, peel
+from sequent_prover.evidence.checks import Check, Term, apply, children, conjuncts, peel
 from sequent_runtime.solver.pool import SolverPool
 
 BUDGET = 2_000_000
@@ -34,15 +35,22 @@ class Prober:
         if len(first.claim) == len(second.claim) == 1 and _opposite(first.claim[0], second.claim[0]):
             return True
         definitions = dict.fromkeys((*first.definitions, *second.definitions))
-        one, other = (apply("and", *map(_unnamed, check.claim)) for check in (first, second))
+        one, other = (apply("and", *conjuncts(check.claim)) for check in (first, second))
         return await self._status(definitions, [apply("=", one, other)]) == "unsat"
 
-    async def forces(self, check: Check, value: str) -> bool:
-        """Whether the term that a check queried last can have no other truth value."""
-        query = check.queries[-1]
-        listed = check.values[0] == "("  # get-value takes a list, and eval one term.
-        term = (children(query) or [query])[-1] if listed else query
-        other = apply("distinct", term, (value,))
+    async def core(self, check: Check) -> list[Term]:
+        """Assertions that are unsat together. Empty if Z3 cannot say."""
+        terms = conjuncts((*check.premises, *check.claim))
+        named = [apply("!", term, (":named", f"|core {index}|")) for index, term in enumerate(terms)]
+        script = (
+            f"(set-option :produce-unsat-cores true) {_script(check.definitions, named)} (get-unsat-core)"
+        )
+        output = (await self.solver.solve(script, budget=BUDGET)).output
+        return [terms[int(index)] for index in re.findall(r"\|core (\d+)\|", output)]
+
+    async def forces(self, check: Check, values: Iterable[tuple[Term, Term]]) -> bool:
+        """Whether the check's assertions allow these terms no other values."""
+        other = apply("not", apply("and", *(apply("=", *pair) for pair in values)))
         return await self._status(check.definitions, [*check.premises, *check.claim, other]) == "unsat"
 
     async def _refutes(self, definitions: Iterable[Term], assertions: Iterable[Term]) -> bool:
@@ -53,20 +61,20 @@ class Prober:
         return status in ("unsat", "error")
 
     async def _status(self, definitions: Iterable[Term], assertions: Iterable[Term]) -> str:
-        commands = [*definitions, *(apply("assert", term) for term in assertions), apply("check-sat")]
-        script = "\n".join(map(" ".join, commands))
+        script = _script(definitions, assertions)
         if script not in self._known:
             self._known[script] = (await self.solver.solve(script, budget=BUDGET)).status
         return self._known[script]
 
 
+def _script(definitions: Iterable[Term], assertions: Iterable[Term]) -> str:
+    commands = [*definitions, *(apply("assert", term) for term in assertions), apply("check-sat")]
+    return "\n".join(map(" ".join, commands))
+
+
 def _opposite(first: Term, second: Term) -> bool:
     (sign, core), (other_sign, other_core) = peel(first), peel(second)
     return core == other_core and sign != other_sign
-
-
-def _unnamed(term: Term) -> Term:
-    return children(term)[1] if term[:2] == ("(", "!") else term
 
 
 def _undefined(command: Term) -> Term:

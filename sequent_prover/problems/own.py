@@ -2,50 +2,31 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import msgspec
 
-from sequent_prover.answers.grids import read_grid
-from sequent_prover.answers.labels import exact_label
-from sequent_prover.answers.numbers import read_number
+from sequent_prover.answers.rules import kind_of
 from sequent_prover.answers.text import comparable
 from sequent_prover.files import Row
 from sequent_prover.problems.problem import LETTERS, AnswerKind, Problem
+from sequent_prover.problems.sources import Columns
 
 
-class Columns(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    question: str = "question"
-    answer: str = "answer"
-    id: str | None = None
-    """Left out, `id` is used where a row has it. So is `options`."""
-    options: str | None = None
-
-    @property
-    def required(self) -> list[str]:
-        return [name for name in msgspec.structs.astuple(self) if name]
-
-
-def read_own(row: Row, columns: Columns) -> Iterator[Problem]:
+def read_own(row: Row, columns: Columns) -> Problem:
     question = row.text(columns.question)
     options = _options(row, columns.options or "options") if columns.options or row.has("options") else ()
     gold = row.require(columns.answer)
     answer = msgspec.json.encode(gold).decode() if isinstance(gold, dict | list) else row.text(columns.answer)
-    yield Problem(
+    answer = answer.rpartition("\n#### ")[2]  # A worked solution, in GSM8K's manner.
+    return Problem(
         id=row.text(columns.id or "id") if columns.id or row.has("id") else "",
         question=question,
         options=options,
         answer=_letter(row, answer, options) if options else answer,
-        kind=AnswerKind.CHOICE if options else _kind(answer),
+        kind=AnswerKind.CHOICE if options else kind_of(answer),
+        canary=str(row.get("canary") or "").lower() not in ("", "false"),
     )
-
-
-def _kind(answer: str) -> AnswerKind:
-    if exact_label(answer):
-        return AnswerKind.LABEL
-    if read_number(answer, units=False) is not None:
-        return AnswerKind.NUMBER
-    return AnswerKind.GRID if answer.startswith(("{", "[")) and read_grid(answer) else AnswerKind.TEXT
 
 
 def _options(row: Row, name: str) -> tuple[str, ...]:
@@ -58,16 +39,15 @@ def _options(row: Row, name: str) -> tuple[str, ...]:
         raise row.error(
             f'{name!r} should be a list of 2 to {len(LETTERS)} options, such as ["red", "blue"] or red|blue'
         )
-    options = row.texts(name, value)
-    prefixes = [
-        re.match(rf"\(?{letter}[).:]\s*(?=\S)", option, re.I)
-        for letter, option in zip(LETTERS, options, strict=False)
-    ]
-    return (
-        tuple(prefix.string[prefix.end() :] for prefix in prefixes if prefix)
-        if all(prefixes)
-        else tuple(options)
-    )
+    return unlettered(row.texts(name, value))
+
+
+def unlettered(options: Sequence[str], mark: str = r"[).:]") -> tuple[str, ...]:
+    """If every option opens with a letter of its own: the options without them, in their order."""
+    found = [re.fullmatch(rf"\(?([A-Z]){mark}\s*(.*)", option, re.I | re.S) for option in options]
+    lettered = {each[1].upper(): each[2] for each in found if each and each[2]}
+    letters = LETTERS[: len(options)]
+    return tuple(map(lettered.__getitem__, letters)) if set(lettered) == set(letters) else tuple(options)
 
 
 def _list_in_cell(cell: str) -> object:

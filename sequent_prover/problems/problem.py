@@ -1,6 +1,7 @@
 """One question with a known answer."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from enum import StrEnum
 from string import ascii_uppercase
@@ -14,7 +15,11 @@ class AnswerKind(StrEnum):
     LABEL = "label"
     CHOICE = "choice"
     GRID = "grid"
+    ROLES = "roles"
+    SET = "set"
+    PATH = "path"
     NUMBER = "number"
+    MATH = "math"
     TEXT = "text"
 
 
@@ -28,6 +33,17 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     kind: AnswerKind
     instruction: str = ""
     """The form that the answer should take. It is no part of what a script has to model."""
+    category: str = ""
+    aliases: tuple[str, ...] = ()
+    """Other answers that count."""
+    story: str = ""
+    """A fingerprint of the passage, which other questions may share."""
+    canary: bool = False
+    """Its publishers ask that it be kept out of training data."""
+    closed_world: bool = False
+    """What cannot be derived is false."""
+    reference: str = ""
+    """A script that solves it, for a generated problem."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -47,3 +63,14 @@ def fingerprint(values: Iterable[object]) -> str:
     for value in values:
         digest.update(msgspec.json.encode(value) + b"\n")
     return digest.hexdigest()[:16]
+
+
+def fingerprint_problems(problems: Iterable[Problem]) -> str:
+    """Of what is asked and what is right, and not of the notes beside them."""
+    fields = ("id", "benchmark", "question", "options", "answer", "kind", "instruction")
+    return fingerprint({name: getattr(problem, name) for name in fields} for problem in problems)
+
+
+def fingerprint_text(text: str) -> str:
+    """The same for two copies that differ in spacing, case or punctuation."""
+    return fingerprint([re.sub(r"[^\w+*/<>=^-]+", "", text.casefold())])

@@ -1,33 +1,43 @@
 """A recipe's settings, checked in full when it is read."""
 
-import tomllib
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, field
-from msgspec.structs import replace
 
-from sequent_prover.files import read_text
-from sequent_prover.problems.load import GENERATED_PREFIX
-from sequent_prover.problems.own import Columns
-from sequent_prover.settings import Budget, Count, Goal, RolloutSettings, default_system_prompt
+from sequent_prover.curation.settings import CurationSettings
+from sequent_prover.files import convert, read_text, read_toml
+from sequent_prover.problems.sources import Sources
+from sequent_prover.settings import Budget, Count, EvidenceRule, Goal, RolloutSettings, default_system_prompt
+from sequent_prover.training.settings import OnlineSettings
+from sequent_prover.verifier.settings import VerifierSettings
 from sequent_runtime.episode import EpisodeSettings
 from sequent_runtime.errors import UserError
 from sequent_runtime.models.base import ModelSettings, Sampling
 from sequent_runtime.serving.settings import ServeSettings
 from sequent_runtime.solver.limits import SolverLimits
-from sequent_training.settings import SftSettings
+from sequent_training.settings import DpoSettings, Machine, SftSettings
 
 Inputs = Annotated[tuple[str, ...], Meta(min_length=1)]
 
+_PATHS = {
+    "problems": ("train", "eval", "data", "catalog"),
+    "teacher": ("model", "tokenizer", "chat_template"),
+    "student": ("model", "chat_template"),
+    "verifier": ("model", "template"),
+}
+_MOST_EXTENDED = 8
 
-class Problems(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+
+class Problems(Sources, frozen=True, kw_only=True):
+    """`subset` is for evaluation."""
+
     train: Inputs
     eval: Inputs
-    benchmark: str | None = None
-    columns: Columns = Columns()
+    train_subset: Count | None = None
 
 
 class Student(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,7 +45,7 @@ class Student(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     chat_template: str | None = None
 
 
-class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Sampled(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How one model is sampled."""
 
     k: Count | None = None
@@ -43,7 +53,7 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sampling: Sampling = Sampling()
 
 
-class TeacherStage(Stage, frozen=True, forbid_unknown_fields=True):
+class SampledForData(Sampled, frozen=True):
     goal: Goal | None = None
     budget: Budget = Budget()
 
@@ -52,66 +62,118 @@ class TeacherStage(Stage, frozen=True, forbid_unknown_fields=True):
             raise ValueError("`k` fixes the number of samples, so it goes with no `goal`")
 
 
+class Dpo(DpoSettings, frozen=True, kw_only=True):
+    pairs: Literal["teacher", "student"] = "teacher"
+    problems: Count | None = None
+    """How many of the training problems the student plays for its pairs."""
+
+
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     problems: Problems
-    teacher: ModelSettings
     student: Student
+    teacher: ModelSettings | None = None
+    rounds: Annotated[int, Meta(ge=1, le=100)] = 1
     seed: int = 0
     system_prompt: str = field(default_factory=default_system_prompt)
+    no_solver: bool = False
+    evidence: EvidenceRule = "ours"
     episode: EpisodeSettings = EpisodeSettings()
     solver: SolverLimits = SolverLimits()
+    verifier: VerifierSettings | None = None
     serve: ServeSettings | None = None
-    rollout: TeacherStage = TeacherStage()
+    machine: Machine = Machine()
+    rollout: SampledForData = SampledForData()
+    student_rollout: SampledForData | None = None
+    curate: CurationSettings = CurationSettings()
     sft: SftSettings = SftSettings()
-    eval: Stage = Stage()
+    dpo: Dpo | None = None
+    grpo: OnlineSettings | None = None
+    answer_only: SftSettings | None = None
+    eval: Sampled = Sampled()
 
-    def rollout_settings(self, stage: Stage) -> RolloutSettings:
-        goal = stage.goal if isinstance(stage, TeacherStage) else None
-        k = goal.gold if goal else stage.k or RolloutSettings().k
+    def __post_init__(self) -> None:
+        if self.teacher and not self.teacher.model and not self.teacher.servers:
+            raise ValueError("[teacher] needs `servers`, or a `model` to run in this process")
+        if not self.teacher and (self.dpo or self.answer_only or self.rounds > 1 or not self.grpo):
+            raise ValueError("a recipe needs a [teacher], unless its only training is [grpo]")
+        if self.teacher and self.no_solver:
+            raise ValueError("without the solver no trace is gold, so `no_solver` goes with no [teacher]")
+        if self.grpo and not self.serve:
+            raise ValueError("[grpo] needs [serve], since it sends its weights to SGLang")
+
+    def rollout_settings(self, stage: Sampled, seed: int = 0) -> RolloutSettings:
+        goal = stage.goal if isinstance(stage, SampledForData) else None
         return RolloutSettings(
-            k, self.seed, self.system_prompt, stage.sampling, self.episode, self.solver, goal
+            k=goal.gold if goal else stage.k or RolloutSettings().k,
+            seed=self.seed + seed,
+            system_prompt=self.system_prompt,
+            sampling=stage.sampling,
+            episode=self.episode,
+            solver=self.solver,
+            goal=goal,
+            no_solver=self.no_solver,
+            evidence=self.evidence,
         )
 
 
-def load_recipe(name: str) -> Recipe:
-    """A TOML file, or a shipped recipe by name. A file's relative paths start from its own folder."""
+def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+    """A TOML file, or a shipped recipe by name. Each override is `KEY=VALUE`, such as `sft.epochs=3`."""
+    values = _read(name, Path(), _MOST_EXTENDED)
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise UserError(f"--set {override}: expected KEY=VALUE, such as sft.epochs=3")
+        try:
+            change = read_toml(override, override)
+        except UserError:  # Text needs no quotes.
+            change = read_toml(f"{key} = {msgspec.json.encode(text).decode()}", f"--set {override}")
+        values = _merged(values, _anchored(change, Path.cwd()))
+    # `dpo = false` takes out a section that the recipe had.
+    return convert({key: value for key, value in values.items() if value is not False}, Recipe, name)
+
+
+def _read(name: str, folder: Path, depth: int) -> dict[str, Any]:
     shipped = {
-        file.name.removesuffix(".toml"): file
-        for file in resources.files(__package__).iterdir()
-        if file.name.endswith(".toml")
+        file.name[:-5]: file for file in resources.files(__package__).iterdir() if file.name.endswith(".toml")
     }
-    if name not in shipped and not Path(name).is_file():
+    if name in shipped:
+        values = read_toml(shipped[name].read_text("utf-8"), name)
+    elif (path := folder / name).is_file():
+        folder = path.resolve().parent
+        values = _anchored(read_toml(read_text(path), name), folder)
+    else:
         raise UserError(f"{name} is neither a file nor a shipped recipe ({', '.join(sorted(shipped))})")
-    text = shipped[name].read_text("utf-8") if name in shipped else read_text(Path(name))
-    try:
-        recipe = msgspec.convert(tomllib.loads(text), Recipe)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
-        raise UserError(f"{name}: {str(error).replace('`$.', '`')}") from None
-    if not recipe.teacher.model and not recipe.teacher.servers:
-        raise UserError(f"{name}: [teacher] needs `servers`, or a `model` to run in this process")
-    return recipe if name in shipped else _anchored(recipe, Path(name).resolve().parent)
-
-
-def _anchored(recipe: Recipe, folder: Path) -> Recipe:
-    def file(path: str) -> str:
-        return path if path.startswith(GENERATED_PREFIX) else str(folder / Path(path).expanduser())
-
-    def folder_or_hub_id(name: str) -> str:
-        return file(name) if Path(file(name)).is_dir() else name
-
-    problems, teacher, student = recipe.problems, recipe.teacher, recipe.student
-    return replace(
-        recipe,
-        problems=replace(
-            problems, train=tuple(map(file, problems.train)), eval=tuple(map(file, problems.eval))
-        ),
-        teacher=replace(
-            teacher,
-            model=teacher.model if teacher.servers else teacher.model and folder_or_hub_id(teacher.model),
-            tokenizer=teacher.tokenizer and folder_or_hub_id(teacher.tokenizer),
-            chat_template=teacher.chat_template and file(teacher.chat_template),
-        ),
-        student=Student(
-            folder_or_hub_id(student.model), student.chat_template and file(student.chat_template)
-        ),
+    if "extends" in values and not depth:
+        raise UserError(f"{name}: recipes extend each other more than {_MOST_EXTENDED} deep")
+    return (
+        _merged(_read(str(values.pop("extends")), folder, depth - 1), values)
+        if "extends" in values
+        else values
     )
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    both = (
+        key for key, value in changes.items() if isinstance(value, dict) and isinstance(base.get(key), dict)
+    )
+    return base | changes | {key: _merged(base[key], changes[key]) for key in both}
+
+
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A relative path starts from the folder. Any other text is a name, a hub id or a URL."""
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(anchor, value))
+        if not isinstance(value, str) or not value or len(value) > 255:
+            return value
+        path = folder / Path(value).expanduser()
+        return str(path) if path.exists() else value
+
+    for section, keys in _PATHS.items():
+        table = values.get(section)
+        if isinstance(table, dict) and not table.get("servers"):
+            table.update({key: anchor(table[key]) for key in keys if key in table})
+        elif isinstance(table, dict):  # A server's model is a name.
+            table.update({key: anchor(table[key]) for key in keys[1:] if key in table})
+    return values

@@ -3,6 +3,7 @@
 import itertools
 import json
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -125,3 +126,49 @@ def test_a_profile_accounts_for_all_of_a_runs_time(bench, sequent, serve, tmp_pa
     assert len(episodes) == 12
     for (track, start, length), (next_track, next_start, _) in itertools.pairwise(episodes):
         assert track != next_track or start + length <= next_start
+
+
+def test_answers_beside_math_verify(bench):
+    (rows,) = bench("answers", "--quick", "--workers", 1, "--json").values()
+    assert (rows["ours"]["recall %"], rows["ours"]["false positives %"]) == (100, 0)
+    assert rows["math-verify"]["pairs/s"] > 0
+
+
+def test_evidence_under_both_rules(bench):
+    rows = bench("evidence", Path(__file__).parents[1] / "fixtures/evidence.toml", "--json")["evidence.toml"]
+    assert rows["hollow"]["gold by the paper's"] > rows["hollow"]["gold by ours"] == 0
+
+
+def test_our_trainers_have_the_loss_of_stock_trl(bench, tiny_model):
+    for rows in bench("train", "--quick", "--model", tiny_model, "--json").values():
+        assert rows["ours"]["mean loss"] == pytest.approx(rows["stock TRL"]["mean loss"], abs=0.01)
+
+
+def test_reading(bench):
+    (rows,) = bench(
+        "reading", "--episodes", 40, "--tokens", 500, "--command", "eval", "--command", "audit", "--json"
+    ).values()
+    assert list(rows) == ["eval", "audit"]
+
+
+def test_a_short_run_under_every_fault_loses_nothing(bench):
+    counts, _ = bench("faults", "--episodes", 3000, "--json").values()
+    assert all(
+        counts[fault]["count"]
+        for fault in (
+            "429",
+            "reset",
+            "stall",
+            "broken JSON",
+            "abort",
+            "kill -9",
+            "server restart",
+            "killed worker",
+        )
+    )
+    assert (
+        counts["episodes lost"]["count"]
+        == counts["episodes doubled"]["count"]
+        == counts["episodes not gold"]["count"]
+        == 0
+    )

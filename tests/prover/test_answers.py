@@ -4,15 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sequent_prover.answers.check import is_correct, stated_answer
+from sequent_prover.answers.checker import open_checker
+from sequent_prover.answers.rules import settle, stated_answer
 from sequent_prover.problems.problem import AnswerKind, Problem
 
 GRID = {"House 1": {"Name": "Ann", "Food": "stir fry"}, "House 2": {"Name": "Bo", "Food": "soup"}}
 TABLE = "| House | Name | Food |\n|---|---|---|\n| 2 | Bo | soup |\n| 1 | Ann | stir fry |"
 
 
-def problem(kind, answer, options=()):
-    return Problem(question="?", answer=answer, kind=AnswerKind(kind), options=options)
+def problem(kind, answer, options=(), aliases=()):
+    return Problem(question="?", answer=answer, kind=AnswerKind(kind), options=options, aliases=aliases)
 
 
 CASES = [
@@ -49,24 +50,46 @@ CASES = [
         ],
     ),
     (problem("text", "New York"), ["new  york.", '"New York"'], ["York", "not New York"]),
+    (problem("text", "upper-left"), ["Upper left", "upper_left"], ["left", "upper-right"]),
+    (problem("text", "a spirit", aliases=("demon",)), ["The spirit", "Demon"], ["spirit or demon"]),
+    (problem("set", "football,apple"), ["the apple and the football"], ["apple", "apple or football"]),
+    (problem("set", "nothing"), ["None."], ["apple"]),
+    (problem("path", "s,w"), ["South, then west"], ["w,s", "s"]),
+    (
+        problem("roles", "Ann is a knight, Bo is a knave, and Cy is a knave."),
+        [
+            "Bo and Cy are knaves; Ann is a knight",
+            "Knights: Ann. Knaves: Bo, Cy",
+            '{"Ann": "knight", "Bo": "knave", "Cy": "knave"}',
+        ],
+        [
+            "Ann is a knight",
+            "Ann is not a knight, Bo is a knave, Cy is a knave",
+            "Ann is a knight or knave. Bo and Cy are knaves",
+        ],
+    ),
 ]
 
 
+@pytest.mark.anyio
 @pytest.mark.parametrize(("problem", "right", "wrong"), CASES)
-def test_answers_are_compared_by_kind(problem, right, wrong):
-    assert [answer for answer in right if not is_correct(problem, answer)] == []
-    assert [answer for answer in wrong if is_correct(problem, answer)] == []
+async def test_answers_are_compared_by_kind(problem, right, wrong):
+    async with open_checker(1) as checker:
+        assert [answer for answer in right if not await checker.check(problem, answer)] == []
+        assert [answer for answer in wrong if await checker.check(problem, answer)] == []
 
 
 @given(st.fractions(max_denominator=99), st.fractions(max_denominator=99))
 def test_fractions_are_right_exactly_when_equal(gold, given):
-    assert is_correct(problem("number", str(gold)), f"{2 * gold.numerator}/{2 * gold.denominator}")
-    assert is_correct(problem("number", str(gold)), str(given)) == (gold == given)
+    asked = problem("number", str(gold))
+    assert settle(asked, str(gold), f"{2 * gold.numerator}/{2 * gold.denominator}")
+    assert bool(settle(asked, str(gold), str(given))) == (gold == given)
 
 
 @given(st.sampled_from(CASES), st.text() | st.text('{}[]|":,1a\\ \n'))
-def test_any_text_gets_a_grade(case, text):
-    assert is_correct(case[0], stated_answer(case[0], text) or text) in (True, False)
+def test_any_text_gets_a_verdict_or_goes_to_the_sandbox(case, text):
+    verdict = settle(case[0], case[0].answer, stated_answer(case[0], text) or text)
+    assert verdict is None or verdict.decided_by
 
 
 @pytest.mark.parametrize(
@@ -76,6 +99,7 @@ def test_any_text_gets_a_grade(case, text):
         ("Answer: True. Wait, the answer is \\boxed{Uncertain}", "Uncertain"),
         ("So it follows.\n\n**True**", "True"),
         ("Is it True, False or Uncertain?", None),
+        ("So \\boxed{True} or \\boxed{False}", None),
         ("If the premise is true we go on", None),
     ],
 )

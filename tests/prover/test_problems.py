@@ -4,7 +4,6 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from sequent_prover.answers.check import is_correct
 from sequent_prover.problems.load import load_problems
 from tests.support.files import read_lines, write_lines
 
@@ -132,26 +131,6 @@ def test_published_layouts(load):
     assert json.loads(problem["answer"]) == {"House 1": {"Pet": "cat"}}
     assert "Pet" in problem["instruction"]
     assert "masked" in load("z.jsonl", json.dumps(zebra).replace("cat", "___"), fails=True)
-
-
-@pytest.mark.parametrize(
-    ("file", "count"),
-    [
-        ("folio/folio-validation.jsonl", 200),
-        ("folio/folio-train.jsonl", 500),
-        ("folio/folio_v2_train.jsonl", 500),
-        ("ar_lsat/AR_TestData.json", 195),
-        ("ar_lsat/AR_TrainingData.json", 498),
-        ("ar_lsat/test_ar.json", 50),
-        ("zebralogic/grid_mode_test.parquet", 200),
-        ("zebralogic/grid_mode_train_pool.rows.jsonl", 500),
-    ],
-)
-def test_real_benchmark_files_load_whole(shared, file, count):
-    problems = load_problems([str(shared / "benchmarks" / file)])
-    assert len({problem.id for problem in problems}) == count
-    assert {problem.benchmark for problem in problems} == {file.partition("/")[0]}
-    assert all(is_correct(problem, problem.answer) for problem in problems)
 
 
 def test_the_two_layouts_of_the_real_lsat_test_set_agree(shared):

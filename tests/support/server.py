@@ -1,11 +1,12 @@
 """A scripted server that keeps what it was asked and fails on demand, and things for it to say."""
 
+import re
 from collections import deque
 
 from aiohttp import web
 
 from sequent_bench.scripted_server import ScriptedServer, call_text
-from sequent_prover.teacher import translate
+from sequent_prover.problems.generated.syllogisms import Rule, reference
 
 TURNS = ("/generate", "/v1/chat/completions")
 
@@ -45,6 +46,12 @@ def finish(answer):
 
 def in_order(*turns):
     return lambda prompt: turns[len(prompt.results)]
+
+
+def translate(text):
+    found = re.findall(r"(Every|No) (\w+) is a (\w+)\.", text)
+    _, given, asked = re.search(r"(\w+) is a (\w+)\. Is \1 a (\w+)\?", text).groups()
+    return reference([Rule(subject, kind, word == "Every") for word, subject, kind in found], given, asked)
 
 
 def logician(prompt):

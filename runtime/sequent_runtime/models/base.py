@@ -49,6 +49,7 @@ class Reply(msgspec.Struct, frozen=True):
     usage: Usage = Usage()
     cut_off: bool = False
     server_time: ServerTime | None = None
+    weight_version: str | None = None
 
 
 class Tokens(msgspec.Struct, frozen=True):

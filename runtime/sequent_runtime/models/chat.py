@@ -87,10 +87,11 @@ class ChatConversation:
         self._body = {
             "model": model.name,
             "messages": self._history,
-            "tools": tools,
             "temperature": sampling.temperature,
         }
         # Left out at their defaults, since some hosts refuse fields that they do not have.
+        if tools:
+            self._body["tools"] = tools
         if sampling.top_p < 1:
             self._body["top_p"] = sampling.top_p
         if sampling.top_k:

@@ -15,7 +15,7 @@ _FILES = ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 
 def load_template(model: str, template_file: str | None = None) -> ChatTemplate:
     """The given template, or the model's own, or ours for a ChatML model whose own has no tool calls."""
-    tokenizer_file, config_file, own_file = map(_folder(model).joinpath, _FILES)
+    tokenizer_file, config_file, own_file = map(model_folder(model, _FILES).joinpath, _FILES)
     if not tokenizer_file.is_file():
         raise UserError(f"{model} has no tokenizer.json")
     vocabulary = Vocabulary(Tokenizer.from_file(str(tokenizer_file)))
@@ -40,7 +40,7 @@ def load_template(model: str, template_file: str | None = None) -> ChatTemplate:
     )
 
 
-def _folder(model: str) -> Path:
+def model_folder(model: str, files: list[str]) -> Path:
     if Path(model).is_dir():
         return Path(model)
     from huggingface_hub import snapshot_download
@@ -48,7 +48,7 @@ def _folder(model: str) -> Path:
 
     try:
         with disable_progress_bars():
-            return Path(snapshot_download(model, allow_patterns=_FILES))
+            return Path(snapshot_download(model, allow_patterns=files))
     except Exception as error:  # The hub client raises its HTTP library's errors as well as its own.
         reason = str(error).strip().partition("\n")[0]
         raise UserError(f"{model} is neither a folder nor a model that the hub gives: {reason}") from error

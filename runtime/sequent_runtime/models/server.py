@@ -103,6 +103,13 @@ class Server:
         with anyio.move_on_after(_PROBE_SECONDS / 5), suppress(Transient, Rejected):
             await self._request(path, body, {"Authorization": f"Bearer {key}"} if key else {})
 
+    async def command(self, path: str, body: Body, key: str) -> bytes:
+        """A request that must succeed, however long it takes."""
+        try:
+            return await self._request(path, body, {"Authorization": f"Bearer {key}"} if key else {})
+        except Transient as error:
+            raise InfrastructureError(f"{self.root}{path}: {error}") from None
+
     async def generate(
         self, lane: Lane, path: str, body: Callable[[], Body], read: Callable[[bytes], Result]
     ) -> Result:

@@ -21,6 +21,7 @@ from sequent_runtime.models.template import ChatTemplate
 from sequent_runtime.models.token_model import Sample, TokenModel
 from sequent_runtime.scheduling.lanes import Lane
 from sequent_runtime.scheduling.windows import FIRST_EPISODES, KvWindow, Load, ReplyWindow
+from sequent_runtime.serving.settings import ADMIN_KEY
 from sequent_runtime.tasks import background, task_group
 
 LOAD_SECONDS = 0.5
@@ -57,6 +58,7 @@ class _Meta(msgspec.Struct):
     e2e_latency: float | None = None
     queue_time: float | None = None
     first_token_latency: float | None = None
+    weight_version: str | None = None
 
 
 class _Generated(msgspec.Struct):
@@ -113,7 +115,7 @@ class _Host:
                 self.server.lanes[rank].observe(load)
 
     async def _abort(self, prefix: str) -> None:
-        await self.server.tell("/abort_request", {"rid": prefix}, os.environ.get("SGLANG_ADMIN_API_KEY", ""))
+        await self.server.tell("/abort_request", {"rid": prefix}, os.environ.get(ADMIN_KEY, ""))
 
 
 @dataclass
@@ -145,7 +147,8 @@ class _Rank:
             if meta.e2e_latency
             else None
         )
-        return Sample(generated.output_ids, meta.finish_reason.type == "length", meta.cached_tokens, time)
+        cut_off = meta.finish_reason.type == "length"
+        return Sample(generated.output_ids, cut_off, meta.cached_tokens, time, meta.weight_version)
 
 
 @asynccontextmanager

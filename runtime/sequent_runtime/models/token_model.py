@@ -20,6 +20,7 @@ class Sample(msgspec.Struct, frozen=True):
     cut_off: bool
     cached_tokens: int = 0
     server_time: ServerTime | None = None
+    weight_version: str | None = None
 
 
 class Sampler(Protocol):
@@ -76,6 +77,7 @@ class TokenConversation:
             Usage(prompt_tokens, len(sample.ids), sample.cached_tokens),
             sample.cut_off,
             sample.server_time,
+            sample.weight_version,
         )
 
     def tokens(self) -> Tokens:

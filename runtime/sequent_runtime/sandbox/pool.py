@@ -221,12 +221,14 @@ class WorkerPool:
 
 
 @asynccontextmanager
-async def open_pool(setup: Setup, workers: int) -> AsyncIterator[WorkerPool]:
+async def open_pool(setup: Setup, workers: int, *, warm: bool = True) -> AsyncIterator[WorkerPool]:
+    """Unless it is to be `warm`, no worker starts before the first call."""
     async with background() as tasks:
         pool = WorkerPool(setup, workers, tasks)
         tasks.start_soon(pool.watch)
-        # Two, so that one serves while the other is busy with a slow call or being replaced.
-        pool.quick.grow()
-        pool.quick.grow()
-        await pool.quick.warm.wait()
+        if warm:
+            # Two, so that one serves while the other is busy with a slow call or being replaced.
+            pool.quick.grow()
+            pool.quick.grow()
+            await pool.quick.warm.wait()
         yield pool

@@ -11,6 +11,8 @@ from msgspec import Meta
 
 from sequent_runtime.errors import UserError
 
+ADMIN_KEY = "SGLANG_ADMIN_API_KEY"
+
 
 class ServeSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     gpus: str = "all"

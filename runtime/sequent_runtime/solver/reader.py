@@ -46,6 +46,8 @@ _token = re.compile(
     re.S,
 )
 _text_tokens = re.compile(_token.pattern.decode(), re.S | re.ASCII).findall
+_comment_or_quoted = re.compile((_COMMENT + rb"|(" + _QUOTED + rb")").decode(), re.S)
+_heads = re.compile(r"\(\s*+([^\s()]++)").findall
 
 
 class Command(NamedTuple):
@@ -75,6 +77,20 @@ def read_commands(script: bytes, *, merge: bool = False) -> Iterator[Command]:
 def tokens(text: bytes) -> list[str]:
     """The parentheses and atoms of well-formed text, without its comments."""
     return list(filter(None, _text_tokens(text.decode(errors="replace"))))
+
+
+def uncommented(script: str) -> str:
+    """It need not be well-formed."""
+    return (
+        _comment_or_quoted.sub(lambda found: found[1] or "", script)
+        if ";" in script or "#|" in script
+        else script
+    )
+
+
+def heads(code: str) -> list[str]:
+    """The command or operator after each opening parenthesis, in a script without comments."""
+    return _heads(code)
 
 
 def replace_symbols(text: bytes, replacements: Mapping[bytes, bytes]) -> bytes:

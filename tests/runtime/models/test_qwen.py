@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sequent_runtime.messages import Function
 from sequent_runtime.models.qwen import read_turn
-from sequent_runtime.tools import Finish, Mistake, Solve, read_action
+from sequent_runtime.tools import Finish, Mistake, Solve, Toolbox
 
 JSON_CALL = '<tool_call>\n{"name": "z3_solve", "arguments": {"smt_code": "(check-sat)"}}\n</tool_call>'
 XML_CALL = (
@@ -16,7 +16,7 @@ XML_CALL = (
 
 
 def actions(text, **options):
-    return [read_action(call.function) for call in read_turn(text, 0, **options).tool_calls]
+    return [Toolbox().read(call.function) for call in read_turn(text, 0, **options).tool_calls]
 
 
 @pytest.mark.parametrize("call", [JSON_CALL, XML_CALL, JSON_CALL.replace("z3_", "z3-")])
@@ -65,5 +65,5 @@ def test_any_script_survives_a_json_call(script):
     ],
 )
 def test_arguments(name, arguments, action):
-    found = read_action(Function(name, arguments))
+    found = Toolbox().read(Function(name, arguments))
     assert isinstance(found, Mistake) if action is Mistake else found == action

@@ -1,0 +1,1 @@
+"""Scores stored runs: `facts` reads episodes, `metrics` scores problems, and `intervals` resamples them."""

@@ -1,0 +1,17 @@
+"""What an episode's solver calls were found to show."""
+
+from typing import Literal
+
+import msgspec
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    kind: Literal["refutation", "witness", "witnesses", "options", "values", "verdict"]
+    fit: Literal["agrees", "contradicts", "untold"]
+    calls: list[int]
+    """Indices into the episode's solver calls."""
+    reason: str
+
+    @property
+    def supports(self) -> bool:
+        return self.fit != "contradicts"

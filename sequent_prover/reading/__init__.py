@@ -1,0 +1,1 @@
+"""Ways to read results: `ask`, `show`, `audit`, `regrade` and `report`."""
