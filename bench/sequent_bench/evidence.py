@@ -79,7 +79,7 @@ async def measure(paths: Sequence[Path]) -> AsyncIterator[Table]:
                 counts = {"scripts": 1, "gold by ours": int(ours), "gold by the paper's": int(paper)}
                 groups.setdefault(case.group, Counter()).update(counts)
                 silver.update(
-                    [] if ours else [re.sub(r"\d+", "N", re.sub(r"^call [\d, ]+: ", "", reasons[0]))]
+                    [] if ours else [re.sub(r"\b\d+", "N", re.sub(r"^call [\d, ]+: ", "", reasons[0]))]
                 )
             yield Table(path.name, {name: dict(counts) for name, counts in groups.items()})
             yield Table(

@@ -61,8 +61,8 @@ def data_card(
     summary = (
         f"{counts.sft_rows} SFT rows, of which {counts.repairs} have a repair, "
         f"and {counts.dpo_pairs} DPO pairs, from {counts.trajectories} trajectories. "
-        f"They were checked for overlap with {held_out} evaluation problems. "
-        "Tiers were set by a program, and each benchmark keeps its own licence."
+        + (f"What overlaps {held_out} evaluation problems is left out. " if held_out else "")
+        + "Tiers were set by a program, and each benchmark keeps its own licence."
     )
     parts = ["\n".join([*front, "---"])] if len(front) > 2 else []
     return "\n\n".join([*parts, "# Curated solver trajectories", summary, *map(as_markdown, tables)]) + "\n"

@@ -5,7 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, repeat
 from math import log2
 from pathlib import Path
 from statistics import fmean
@@ -13,7 +13,14 @@ from typing import NamedTuple, get_args
 
 from sequent_prover.answers.rules import reading
 from sequent_prover.evidence.grounding import statement
-from sequent_prover.evidence.paper import GROUNDED, grounding, is_trivial, paper_entities, paper_status
+from sequent_prover.evidence.paper import (
+    GROUNDED,
+    grounding,
+    is_trivial,
+    occurring,
+    paper_entities,
+    paper_status,
+)
 from sequent_prover.evidence.record import Evidence
 from sequent_prover.problems.problem import AnswerKind, Problem
 from sequent_prover.trajectory import Outcome, Tier
@@ -115,11 +122,9 @@ def _ratios(episode: _Episode, codes: Sequence[str], shapes: Sequence[Sequence[f
 
     calls, correct, finished = episode.solver_calls, episode.correct, episode.stop is Stop.FINISHED
     entities = paper_entities(statement(episode.problem)) if episode.problem and calls else ()
-    shares = [grounding(call.script, entities) for call in calls]
-    bare = [
-        share if code == call.script else grounding(code, entities)
-        for call, code, share in zip(calls, codes, shares, strict=True)
-    ]
+    found = [occurring(call.script, entities) for call in calls]
+    shares = [grounding(each, entities) for each in found]
+    bare = [grounding(occurring(code, each), entities) for code, each in zip(codes, found, strict=True)]
     trivial, statuses = list(map(is_trivial, codes)), [paper_status(call.result) for call in calls]
     passing = [
         (call.turn + 1, status)
@@ -160,8 +165,8 @@ def _ratios(episode: _Episode, codes: Sequence[str], shapes: Sequence[Sequence[f
 
 def _productions(used: Sequence[str]) -> list[float]:
     """The share of each command and operator. All of the script's own functions count as one more."""
-    counts = Counter(used)
-    known = [counts.get(name, 0) / max(len(used), 1) for name in _PRODUCTIONS]
+    counts, total = Counter(used), max(len(used), 1)
+    known = [count / total for count in map(counts.get, _PRODUCTIONS, repeat(0))]
     return [*known, max(0, 1 - sum(known))]
 
 

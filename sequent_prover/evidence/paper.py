@@ -25,9 +25,16 @@ def paper_entities(text: str) -> tuple[str, ...]:
     return tuple(word for word in content_words(text) if len(word) > 2 or word[0].isdecimal())
 
 
-def grounding(script: str, entities: Sequence[str]) -> float:
-    """The share of the entities that occur anywhere in the text."""
-    return sum(map(script.lower().__contains__, entities)) / len(entities) if entities else 1.0
+def occurring(script: str, entities: Sequence[str]) -> list[str]:
+    """The entities that occur anywhere in the text, even inside a longer word."""
+    distinct = " ".join(
+        set(script.lower().replace("(", " ").replace(")", " ").split())
+    )  # Far less to search.
+    return list(filter(distinct.__contains__, entities))
+
+
+def grounding(found: Sequence[str], entities: Sequence[str]) -> float:
+    return len(found) / len(entities) if entities else 1.0
 
 
 def is_trivial(code: str) -> bool:
@@ -52,9 +59,9 @@ def paper_fault(call: SolverCall, share: float) -> str | None:
 
 
 def passes_paper(statement: str, calls: Sequence[SolverCall]) -> tuple[bool, list[str]]:
-    faults = []
+    faults, entities = [], paper_entities(statement)
     for number, call in enumerate(calls, 1):
-        if not (fault := paper_fault(call, grounding(call.script, paper_entities(statement)))):
+        if not (fault := paper_fault(call, grounding(occurring(call.script, entities), entities))):
             return True, [f"call {number}: a verdict on a grounded script that is not trivial"]
         faults.append(f"call {number}: {fault}")
     return False, faults or ["there was no solver call"]

@@ -41,11 +41,11 @@ def _refuse(reason: str) -> NoReturn:
 def _letter(position: object, first: int = 0) -> str:
     """The letter at a position. A letter stays itself."""
     text = str(position).strip("() ")
-    if text.isalpha():
+    if len(text) == 1 and text.isalpha():
         return text.upper()
-    return (
-        LETTERS[int(text) - first] if int(text) >= first else _refuse(f"{text} is not an option's position")
-    )
+    if not text.isdecimal() or not 0 <= int(text) - first < len(LETTERS):
+        _refuse(f"{text[:40]!r} is not an option's letter or position")
+    return LETTERS[int(text) - first]
 
 
 def _find(text: str, pattern: str) -> Any:

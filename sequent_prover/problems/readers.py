@@ -44,11 +44,19 @@ def _xml(path: Path, text: str) -> Iterator[Row]:
 
 
 def _headerless(path: Path, text: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), strict=True)
+    first = text.lstrip().partition("\n")[0]
+    # The last cell is a short answer, so the separator that stands last is the file's.
+    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=first.rfind), strict=True)
+    width = 0
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
-                yield Row(f"{path}, line {reader.line_num}", {"cells": cells})
+            while cells and not cells[-1].strip():
+                cells.pop()
+            row, width = Row(f"{path}, line {reader.line_num}", {"cells": cells}), width or len(cells)
+            if cells and len(cells) != width:
+                raise row.error(f"it has {len(cells)} cells, and the first row has {width}")
+            if cells:
+                yield row
     except csv.Error as error:
         raise UserError(f"{path}, line {reader.line_num}: this is not valid CSV ({error})") from None
 
@@ -72,7 +80,7 @@ def _babi(path: Path, text: str) -> Iterator[Row]:
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
-        if not (found := re.fullmatch(r"([0-9]+) ([^\t]+)(?:\t([^\t]*).*)?", line.strip())):
+        if not (found := re.fullmatch(r"([0-9]+)\s([^\t]+)(?:\t([^\t]*).*)?", line.strip())):
             raise UserError(f"{path}, line {number}: expected a numbered fact or question")
         facts = [] if found[1] == "1" else facts
         if found[3] is None:

@@ -61,7 +61,7 @@ def write_report(
         jinja2.Environment(autoescape=True)
         .from_string(source)
         .generate(
-            runs=[(run.name, (run.settings or {}).get("model", "")) for run in runs],
+            runs=[(run.name, _model_name(run)) for run in runs],
             tables=[
                 (table, _slug(table), {end: _base64(write(table).encode()) for end, write in FORMATS.items()})
                 for table in found
@@ -133,6 +133,12 @@ class _Browser:
         self._waiting_bytes += len(transcript)
         if self._waiting_bytes > _CHUNK_BYTES:
             self.flush()
+
+
+def _model_name(run: StoredRun) -> str:
+    """A report is passed around, so it has no path of its maker's machine."""
+    name = str((run.settings or {}).get("model", ""))
+    return Path(name).name if name.startswith("/") else name
 
 
 def _packed(value: object) -> str:

@@ -59,6 +59,7 @@ LAYOUTS = [
     ("openbookqa", "a.jsonl", {"question": {"stem": "Q", "choices": [{"text": "x", "label": "A"}, {"text": "y", "label": "B"}]}, "answerKey": "A"}, "A x y"),
     ("winogrande", "a.parquet", {"sentence": "Q _", "option1": "x", "option2": "y", "answer": "1"}, "A x y"),
     ("mmlu", "a.csv", 'Q,"w,",x,y,z,D\n', "D w, x y z"),
+    ("mmlu", "b.csv", "Q, or R;w;x;y;z;d;\n", "D w x y z"),
     ("mmlu", "a.parquet", {"question": "Q", "choices": ["x", "y"], "answer": 1}, "B x y"),
     ("control", "a.jsonl", {"premise": "C", "hypothesis": "Q", "label": "c"}, "contradiction"),
     ("anli", "a.parquet", {"premise": "C", "hypothesis": "Q", "label": 1, "reason": "LEAK"}, "neutral"),

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sequent_bench.evidence import read_cases, weigh_case
-from sequent_prover.evidence.paper import grounding, is_trivial, paper_entities
+from sequent_prover.evidence.paper import grounding, is_trivial, occurring, paper_entities
 from tests.support.files import read_lines
 from tests.support.server import finish, in_order, solve
 
@@ -32,7 +32,7 @@ async def test_every_real_script_can_be_weighed(solver, shared):
 def test_the_papers_tests():
     entities = paper_entities("All 12 humans are mortal, like Socrates.")
     assert sorted(entities) == ["12", "humans", "like", "mortal", "socrates"]
-    assert grounding("; Socrates\n(assert immortal)", entities) == 2 / 5
+    assert grounding(occurring("; Socrates\n(assert immortal)", entities), entities) == 2 / 5
     scripts = ["", "(check-sat)", "(assert true) (assert (= x x))", "(assert true) (assert (= x y))"]
     assert list(map(is_trivial, scripts)) == [True, True, True, False]
 
