@@ -75,6 +75,7 @@ def _train(name: str, method: str, model: str, data: Path) -> dict[str, float]:
     from sequent_training import dpo, harness, sft
 
     datasets.disable_progress_bars()
+    transformers.logging.disable_progress_bar()
     if not model:
         model = str(write_tokenizer(data.parent / "small"))
         shape: dict[str, Any] = {
