@@ -3,7 +3,7 @@
 import atexit
 import os
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 
 import msgspec
@@ -60,20 +60,33 @@ def check_answer(gold: str, answer: str, question: str = "") -> Verdict:
     """Whether an answer is the gold answer. The verdict is true if it is. Safe in any thread or process."""
     problem = as_problem(gold, question)
     verdict = settle(problem, gold, answer)
-    return _shared_checker()(problem, answer) if verdict is None else verdict
+    return _shared().check(problem, answer) if verdict is None else verdict
 
 
-_lock = threading.Lock()
-_by_process: dict[int, Callable[[Problem, str], Verdict]] = {}
+class _Shared:
+    """A checker on an event loop in a thread of its own."""
+
+    def __init__(self) -> None:
+        self._pid, self._stack = os.getpid(), ExitStack()
+        self._portal = self._stack.enter_context(start_blocking_portal())
+        self._checker = self._stack.enter_context(self._portal.wrap_async_context_manager(open_checker()))
+        atexit.register(self._close)
+
+    def check(self, problem: Problem, answer: str) -> Verdict:
+        return self._portal.call(self._checker.check, problem, answer)
+
+    def _close(self) -> None:
+        if os.getpid() == self._pid:
+            self._stack.close()
 
 
-def _shared_checker() -> Callable[[Problem, str], Verdict]:
-    """It has a thread and an event loop of its own, which a forked child does not inherit."""
-    with _lock:
-        if (pid := os.getpid()) not in _by_process:
-            stack = ExitStack()
-            portal = stack.enter_context(start_blocking_portal())
-            checker = stack.enter_context(portal.wrap_async_context_manager(open_checker()))
-            atexit.register(lambda: stack.close() if os.getpid() == pid else None)
-            _by_process[pid] = lambda problem, answer: portal.call(checker.check, problem, answer)
+_locks: dict[int, threading.Lock] = {}
+_by_process: dict[int, _Shared] = {}
+"""A forked child has no such thread, and makes its own. It keeps its parent's: closing that would hang."""
+
+
+def _shared() -> _Shared:
+    with _locks.setdefault(pid := os.getpid(), threading.Lock()):
+        if pid not in _by_process:
+            _by_process[pid] = _Shared()
         return _by_process[pid]

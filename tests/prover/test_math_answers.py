@@ -173,7 +173,7 @@ def test_it_works_from_threads_event_loops_and_forked_processes():
         assert all(threads.map(check_answer, ["x+1"] * 20, ["1+x"] * 20))
         assert threads.submit(asyncio.run, in_a_loop()).result()
     with multiprocessing.get_context("fork").Pool(1) as processes:
-        assert processes.apply(check_answer, ("x+1", "1+x"))
+        assert processes.apply_async(check_answer, ("x+1", "1+x")).get(timeout=60)
 
 
 def test_the_callers_process_loads_no_algebra_and_ends_cleanly():
