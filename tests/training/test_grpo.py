@@ -11,6 +11,7 @@ from sequent_runtime.messages import Message
 from sequent_runtime.models.hub import load_template
 from tests.support.files import read_lines
 from tests.support.server import FaultyServer, finish, logician, status
+from tests.support.sharding import launch_sharded
 
 
 class Trainable(FaultyServer):
@@ -72,8 +73,19 @@ def preference(folder):
     return losses[0] - losses[1]
 
 
-@pytest.mark.parametrize("flags", [["--beta", 0.01, "--updates", 2], ["--processes", 2, "--lora-rank", 4]])
-def test_it_learns_from_rewards_and_sends_new_weights_for_each_step(grpo, serve, tmp_path, tiny_model, flags):
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--beta", 0.01, "--updates", 2],
+        ["--processes", 2, "--lora-rank", 4, "--ddp"],
+        ["--processes", 2, "--beta", 0.01],
+    ],
+)
+def test_it_learns_from_rewards_and_sends_new_weights_for_each_step(
+    grpo, serve, tmp_path, tiny_model, monkeypatch, flags
+):
+    if "--processes" in flags and "--ddp" not in flags:
+        monkeypatch.setattr("sequent_prover.training.online.launch", launch_sharded)
     server = serve(coin, Trainable)
     log = grpo(server, *flags)
     assert len(set(server.loads)) == 4

@@ -17,6 +17,7 @@ import trl
 from sequent_runtime.models.hub import load_template
 from sequent_training.examples import DpoRow, read_examples
 from tests.support.files import read_lines, write_lines
+from tests.support.sharding import launch_sharded
 from tests.support.waiting import wait_until
 
 
@@ -195,3 +196,31 @@ def test_two_processes_are_killed_and_resume_to_the_losses_of_one(sequent, data,
     sequent(*command)
     one, two = ([row["loss"] for row in read_lines(data / name / "log.jsonl")] for name in ("one", "two"))
     assert two == pytest.approx(one, abs=0.03) and len(two) == 12
+
+
+@pytest.mark.parametrize(("method", "flags"), [("sft", []), ("dpo", ["--lora-rank", 4])])
+def test_fsdp_has_the_losses_of_one_process(sequent, data, student, monkeypatch, method, flags):
+    command = [
+        "train",
+        method,
+        data,
+        "--model",
+        student,
+        "--epochs",
+        3,
+        "--learning-rate",
+        1e-3,
+        "--warmup",
+        0,
+        *flags,
+    ]
+    sequent(*command, "--out", "one", "--batch-size", 2)
+    monkeypatch.setattr("sequent_prover.training.offline.launch", launch_sharded)
+    sequent(
+        *command, "--out", "two", "--processes", 2, "--activation-checkpointing", "--checkpoint-minutes", 0
+    )
+    one, two = ([row["loss"] for row in read_lines(data / name / "log.jsonl")] for name in ("one", "two"))
+    assert two == pytest.approx(one, rel=0.15, abs=0.05) and two[-1] < two[0]
+    trace = read_examples(data / "sft.jsonl", load_template("two"))[0].traces[0]
+    one, two = (own_log_probs(data / name, trace).mean().item() for name in ("one", "two"))
+    assert two == pytest.approx(one, rel=0.05)

@@ -35,11 +35,10 @@ class Stage:
 
     def arguments(self, settings: TrainSettings, longest: int) -> dict[str, Any]:
         on_gpu, machine = torch.cuda.is_available(), self.machine
-        several = torch.distributed.is_initialized()
         checkpointing = machine.activation_checkpointing
         if checkpointing is None:
             checkpointing = on_gpu or longest > _LONG_TRACE
-        sharded = on_gpu and several and not machine.ddp
+        sharded = _can_shard() and not machine.ddp
         fsdp = {"version": 2, "activation_checkpointing": checkpointing, "cpu_ram_efficient_loading": True}
         return {
             "output_dir": str(self.out / WORK),
@@ -97,6 +96,10 @@ class Stage:
             "losses": [entry["loss"] for entry in trainer.state.log_history if "loss" in entry],
             "seconds": output.metrics["train_runtime"],
         }
+
+
+def _can_shard() -> bool:
+    return torch.cuda.is_available() and torch.distributed.is_initialized()
 
 
 def export(trainer: Any, folder: Path) -> None:
