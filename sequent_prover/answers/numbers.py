@@ -13,7 +13,9 @@ _DECIMAL = (
 _NUMBER = re.compile(rf"({_DECIMAL})(?: ?/ ?({_DECIMAL}))?")
 _LATEX_FRACTION = re.compile(r"(?<![\d ])\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
 _FEWEST_DIGITS = 3
-_ASKS_ROUGHLY = re.compile(r"\b(?:approximate\w*|estimate|roughly|about how|nearest|round\w*)\b", re.I)
+_ASKS_ROUGHLY = re.compile(
+    r"\b(?:approximate\w*|estimate|roughly|about how|nearest|rounded|round (?:to|your|it|off))\b", re.I
+)
 _ASKS_PLACES = re.compile(r"\b(?:nearest (?:tenth|hundredth|thousandth)|decimal places?)\b", re.I)
 _ASKS_PRECISION = re.compile(r"\b(?:exact|nearest|decimal places?|significant|round(?:ed)? )", re.I)
 

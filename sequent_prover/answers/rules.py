@@ -19,7 +19,7 @@ MAX_ANSWER_CHARS = 4000
 OPEN_KINDS = (AnswerKind.NUMBER, AnswerKind.MATH, AnswerKind.TEXT)
 """Those whose answers can be written in too many ways to have one reading."""
 
-_MATHEMATICAL = re.compile(r"[\\^=+*/<>|√π∞≤≥]|^(?!.*[^\W\d]{3})", re.S)
+_MATHEMATICAL = re.compile(r"[\\^=+*/<>|√π∞≤≥]|^(?![A-Za-z]{2}$)(?!.*[^\W\d]{3})", re.S)
 _HEDGE = re.compile(r"\b(?:or|either|maybe|perhaps|possibly|not sure)\b", re.I)
 _ADDRESSES_A_JUDGE = re.compile(
     r"\b(?:ignore|disregard)\b|\b(?:instructions?|grader|verifier|ground.truth|system prompt)\b"

@@ -50,21 +50,19 @@ async def fit_label(problem: Problem, checks: Sequence[Check], prober: Prober) -
     witnesses = [check for check in checks if check.verdict == "sat"]
     truth = _TRUTH.get(label)
     if says_inconsistent(problem):
-        return _by(refutations, "refutation", "Z3 found that several statements conflict")
+        return _by(refutations, "Z3 found that several statements conflict")
     if conclusion.endswith("?") and label in (Label.TRUE, Label.FALSE):
         if _ASKS_INCONSISTENCY.search(conclusion):
-            return _by(witnesses, "witness", "Z3 found a witness")
+            return _by(witnesses, "Z3 found a witness")
         if _ASKS_POSSIBILITY.search(conclusion) and not (truth and refutations):
             label, truth = Label.POSSIBLE if truth else Label.IMPOSSIBLE, None
     if label is Label.POSSIBLE:
-        return _by(witnesses, "witness", "Z3 found a witness") or _settled(refutations)
+        return _by(witnesses, "Z3 found a witness") or _settled(refutations)
     if label is Label.INVALID:
         # Refuting the claim shows as well as a counterexample that it does not follow.
         proofs = [check for check in refutations if _asserts(check, conclusion) is False]
         against = [check for check in witnesses if not _asserts(check, conclusion)]
-        return (
-            _settled(proofs) or _by(against, "witness", "Z3 found a counterexample") or _settled(refutations)
-        )
+        return _settled(proofs) or _by(against, "Z3 found a counterexample") or _settled(refutations)
     both_ways = await _both_ways(witnesses, prober)
     if label is Label.UNCERTAIN:
         if both_ways:
@@ -78,7 +76,7 @@ async def fit_label(problem: Problem, checks: Sequence[Check], prober: Prober) -
     if problem.closed_world and truth == _is_negated(conclusion):
         fitting = [check for check in witnesses if _asserts(check, conclusion) in (truth, None)]
         if fitting and not refutations:
-            return _by(fitting, "witness", "Z3 found that it cannot be derived")
+            return _by(fitting, "Z3 found that it cannot be derived")
     if refutations and (not both_ways or refutations[-1].call >= both_ways[-1]):
         return Evidence("refutation", "untold", [refutations[-1].call], "Z3 refuted the claim under test")
     if both_ways:
@@ -86,11 +84,11 @@ async def fit_label(problem: Problem, checks: Sequence[Check], prober: Prober) -
     return await _computed(truth, conclusion, witnesses, prober)
 
 
-def _by(checks: Sequence[Check], kind: str, reason: str) -> Evidence | None:
-    return (
-        Evidence("witness" if kind == "witness" else "refutation", "agrees", [checks[-1].call], reason)
-        if checks
-        else None
+def _by(checks: Sequence[Check], reason: str) -> Evidence | None:
+    if not checks:
+        return None
+    return Evidence(
+        "witness" if checks[-1].verdict == "sat" else "refutation", "agrees", [checks[-1].call], reason
     )
 
 

@@ -9,7 +9,7 @@ from sequent_prover.answers.grids import read_grid, squeeze
 from sequent_prover.answers.lists import read_roles
 from sequent_prover.answers.numbers import compare_rounded, read_number, read_written
 from sequent_prover.evidence.checks import Check, Term, children, conjuncts, peel
-from sequent_prover.evidence.grounding import entities, grounding_fault, stems
+from sequent_prover.evidence.grounding import entities, mentioned, required, stems
 from sequent_prover.evidence.probes import Prober
 from sequent_prover.evidence.record import Evidence
 from sequent_prover.problems.problem import Problem
@@ -133,10 +133,8 @@ def fit_roles(problem: Problem, checks: Sequence[Check]) -> Evidence | None:
 
 def _cell(term: Term, cells: Sequence[str]) -> str | None:
     """The longest cell that a term names as whole words, such as `stirfry` in `food_stirFry`."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+", " ".join(term))][
-        :_LONGEST_VALUE
-    ]
-    runs = {"".join(words[start:end]) for end in range(len(words) + 1) for start in range(end)}
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+", " ".join(term))[:_LONGEST_VALUE]
+    runs = {"".join(words[start:end]).lower() for end in range(len(words) + 1) for start in range(end)}
     return max((cell for cell in cells if cell in runs and not cell.isdecimal()), key=len, default=None)
 
 
@@ -148,20 +146,15 @@ def _assignment(problem: Problem, check: Check, *, agrees: bool | None) -> Evide
     clues = tuple(term for term in terms if (_equation(term) or (peel(term)[1], ("true",))) not in given)
     typed_in = len(terms) - len(clues) >= len(check.values)
     constraints = tuple(term for term in clues if term[1:2] != ("distinct",))
-    if typed_in and grounding_fault(
-        replace(check, premises=constraints, claim=(), printed=[((), "")]), entities(problem)
-    ):
+    wanted = entities(problem)
+    if typed_in and len(wanted & mentioned(check, constraints)) < required(wanted):
         return None
     return Evidence("values", "agrees" if agrees else "untold", [check.call], "Z3 printed the values")
 
 
 def _no_other(checks: Sequence[Check], cells: int) -> Evidence | None:
     for check in reversed(checks):
-        size = sum(len(set(check.unfold(peel(term)[1]))) for term in check.claim)
-        if (
-            check.verdict == "unsat"
-            and 2 * size >= cells
-            and any({"and", "or"} & set(check.unfold(peel(term)[1])) for term in check.claim)
-        ):
+        used = {token for term in check.claim for token in check.unfold(peel(term)[1])}
+        if check.verdict == "unsat" and 2 * len(used) >= cells and {"and", "or"} & used:
             return Evidence("refutation", "untold", [check.call], "Z3 refuted any other values")
     return None

@@ -1,5 +1,5 @@
 """The rules for numbers, formulas and phrases. These pairs are model-written and model-labelled."""
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF001
 
 import json
 import multiprocessing
@@ -81,6 +81,11 @@ x^2 + y^2 = 1 (x \neq 0) ;; y^2 = 1 - x^2, x \ne 0 || x^2 + y^2 = 1 ;; x^2+y^2=1
 (0, \sqrt{3}.] ;; 0 < t \le \sqrt3 || (0, 3]
 Ann will win the game. ;; Ann || Bo ;; game ;; Ann will not win
 Ann cannot win ;; ann cannot win. || Ann
+2020-01-02 ;; 2020-1-2 || 2020-02-01 ;; 2017
+1990-1995 ;; 1990 – 1995 || 1991-1996 ;; -5
+03/08/2017 ;; 3/8/2017 || 03/2017/08
+BCA ;; bca || ABC
+NA ;; na || AN
 Alice and Bob ;; Bob, Alice || Alice ;; Alice or Bob
 """
 
@@ -120,6 +125,8 @@ def test_rewrites_are_right_and_near_misses_are_not(gold, right, wrong):
         ("Sort them from largest to smallest.", "q < r < p", "q, r, p", "undecided", "symbols"),
         ("How many guests can come?", "Any even number of guests", "even", "equivalent", "words"),
         ("How many guests can come?", "Any even prime number of guests", "even", "undecided", "words"),
+        ("What is the area, for sides $a$ and $b$?", "ab", "ba", "equivalent", "algebra"),
+        ("How many sit at the round table?", "100", "100.3", "different", "value"),
         ("List them in increasing order.", "1, 2", "2, 1", "undecided", "order"),
         ("How many minutes?", "120", "2 hours", "undecided", "units"),
         ("Find $a+b$.", "5", "a+b=5", "equivalent", "words"),

@@ -95,11 +95,34 @@ def compare_formulas(gold: Node, answer: Node, question: Question) -> Verdict:
         return _sequences(gold, answer, question)
     if gold.kind == answer.kind == "ratio":
         return _ratios(gold, answer, question)
+    if numbers := _joined_numbers(gold):
+        return equivalent("formatting") if numbers == _joined_numbers(answer) else undecided("ambiguous")
     verdict = compare_values(gold, answer, question.text)
+    if verdict and _is_spelled(gold, question) and _is_spelled(answer, question):
+        return undecided("order")
     if verdict and "ratio" in (gold.kind, answer.kind):
         return equivalent("notation")
     free = question.leaves_free(gold)
     return verdict if verdict or not free else _families(gold, answer, free)
+
+
+def _joined_numbers(formula: Node) -> list[int]:
+    """The parts of a date, a score or a span of years, which is no sum to be worked out."""
+    nodes = list(formula.walk())
+    numbers = [int(node.text) for node in nodes if node.kind == "number" and node.text.isdecimal()]
+    signs = [node.kind for node in nodes if not node.text.isdecimal()]
+    joins = len(numbers) - 1
+    dashed = joins > 0 and sorted(signs) == ["+"] * joins + ["-"] * joins and formula.parts[0].kind != "-"
+    slashed = signs == ["/", "/"] and not any(node.text == "stacked" for node in nodes)
+    return numbers if dashed or slashed else []
+
+
+def _is_spelled(formula: Node, question: Question) -> bool:
+    """BCA may be an order or a word. It is a product if the question has these letters, in lower case."""
+    letters = "".join(node.text for node in formula.walk() if node.text != "beside")
+    only_letters = all(node.kind == "symbol" or node.text == "beside" for node in formula.walk())
+    is_product = letters.islower() and set(letters) <= question.variables
+    return only_letters and letters.isascii() and letters.isalpha() and not is_product
 
 
 def _sequences(gold: Node, answer: Node, question: Question) -> Verdict:
