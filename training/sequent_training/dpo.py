@@ -19,7 +19,7 @@ class _TrajectoryTrainer(DPOTrainer):
 
     def compute_ref_log_probs(self, model: Any, inputs: Any) -> Any:
         unpad(model)  # TRL calls this before its constructor returns.
-        return super().compute_ref_log_probs(model, inputs)
+        return super().compute_ref_log_probs(model, inputs)  # type: ignore[no-untyped-call]
 
 
 def _collate(rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
