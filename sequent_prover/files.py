@@ -84,8 +84,7 @@ def read_text(path: Path) -> str:
         else:
             with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
                 data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise UserError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MB")
+        _check_size(path, len(data))
         return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
@@ -207,13 +206,22 @@ def _arrow_rows(path: Path) -> list[Row]:
 
     try:
         if table_format(path) == ".arrow":
+            _check_size(path, path.stat().st_size)
             table = pyarrow.ipc.open_stream(pyarrow.memory_map(str(path))).read_all()
         else:
-            table = pyarrow.parquet.ParquetFile(path).read()
+            with pyarrow.parquet.ParquetFile(path) as file:
+                groups = map(file.metadata.row_group, range(file.num_row_groups))
+                _check_size(path, sum(group.total_byte_size for group in groups))
+                table = file.read()
         records = table.to_pylist()
     except (OSError, pyarrow.ArrowException) as error:
         raise UserError(f"cannot read {path}: {error}") from None
     return [Row.of(f"{path}, record {number}", record) for number, record in enumerate(records, 1)]
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MB")
 
 
 def _column(name: str) -> str:

@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from sequent_bench.scripted_server import serving
 from sequent_bench.tokenizer import write_tokenizer
+from sequent_prover.answers import checker
 from sequent_prover.cli import main
 from sequent_runtime import SolverPool
 from tests.support.server import FaultyServer, logician
@@ -20,6 +22,14 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio", {"use_uvloop": True}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_lingering_checker():
+    """`check_answer` keeps its workers for the life of the process, and other tests count workers."""
+    yield
+    if kept := checker._by_process.pop(os.getpid(), None):
+        kept._close()
 
 
 @pytest.fixture(scope="session")

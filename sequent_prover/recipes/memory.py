@@ -31,6 +31,7 @@ def memory_lines(recipe: Recipe) -> Iterator[str]:
         stages.append(("dpo", recipe.dpo, 2 * (recipe.dpo.max_length or usual), gpus))
     if grpo := recipe.grpo:
         training = gpus - _count(grpo.rollout_gpus) if grpo.rollout_gpus else gpus
+        grpo.batches_an_update(max(1, training))
         stages.append(("grpo", grpo, grpo.max_tokens if recipe.no_solver else usual, max(1, training)))
     for name, settings, tokens, count in stages:
         tokens *= settings.batch_size

@@ -74,12 +74,12 @@ class Stages:
         require_train_extra("A recipe")
         # What cannot be used should fail now, and not after hours of rollout.
         load_template(recipe.student.model, recipe.student.chat_template)
-        processes = len(gpus_of(recipe.machine)) or recipe.machine.processes or 1
+        gpus_of(recipe.machine)
         if recipe.serve:
             server_command(recipe.serve)
             recipe.serve.gpu_groups()
         if recipe.grpo:
-            self._online(ModelSettings(), self._out).check(1 if recipe.grpo.rollout_gpus else processes)
+            self._online(ModelSettings(), self._out).training_gpus()
         if recipe.verifier and not (recipe.verifier.template or "").endswith(".json"):
             load_prompt(recipe.verifier.template, recipe.verifier.model)
         self._out.mkdir(parents=True, exist_ok=True)
@@ -111,9 +111,8 @@ class Stages:
                 student = self._train_on(f"sft{mark}", data, student, recipe.sft)
             if data and recipe.dpo:
                 if recipe.dpo.pairs == "student":
-                    some = sorted(self._train, key=lambda problem: fingerprint([problem.key]))[
-                        : recipe.dpo.problems
-                    ]
+                    shuffled = sorted(self._train, key=lambda problem: fingerprint([problem.key]))
+                    some = shuffled[: recipe.dpo.problems]
                     stage = recipe.student_rollout or recipe.rollout
                     own = self._roll_out(f"student-rollout{mark}", student, some, stage, 2 * number - 1)
                     data = self._curate(f"student-data{mark}", own, recipe.curate)

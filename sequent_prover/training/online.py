@@ -72,36 +72,31 @@ class Online:
     serve: ServeSettings = field(default_factory=ServeSettings)
     in_turn: bool = False
 
-    def check(self, processes: int) -> None:
-        if len(self.problems) < self.settings.prompts:
+    def training_gpus(self) -> list[str]:
+        """Those that do not only serve. Raises if the settings cannot be trained with."""
+        gpus, settings = gpus_of(self.machine), self.settings
+        if gpus and settings.rollout_gpus and not self.servers:
+            serving = {name for (name,) in ServeSettings(gpus=settings.rollout_gpus).gpu_groups()}
+            if not (gpus := [name for name in gpus if name not in serving]):
+                raise UserError("rollout_gpus leaves no GPU for training")
+        if len(self.problems) < settings.prompts:
             raise UserError(
-                f"a step takes {self.settings.prompts} prompts, and there are {len(self.problems)} problems"
+                f"a step takes {settings.prompts} prompts, and there are {len(self.problems)} problems"
             )
-        try:
-            self.settings.batches_an_update(processes)
-        except ValueError as error:
-            raise UserError(str(error)) from None
+        settings.batches_an_update(len(gpus) or self.machine.processes or 1)
         self._own_reward()
+        return gpus
 
     def train(self) -> None:
         require_train_extra("Training")
-        template, gpus, serve = (
-            load_template(self.model, self.chat_template),
-            gpus_of(self.machine),
+        template, gpus = load_template(self.model, self.chat_template), self.training_gpus()
+        self.in_turn = not self.servers and not self.settings.rollout_gpus
+        sharing = _SHARING_FLAGS if gpus and self.in_turn else ()
+        serve = replace(
             self.serve,
+            gpus=self.settings.rollout_gpus or self.serve.gpus,
+            flags=(*sharing, *self.serve.flags),
         )
-        if self.settings.rollout_gpus and not self.servers:
-            serve = replace(serve, gpus=self.settings.rollout_gpus)
-            serving = {name for group in serve.gpu_groups() for name in group}
-            if gpus and not (gpus := [name for name in gpus if name not in serving]):
-                raise UserError("rollout_gpus leaves no GPU for training")
-        elif not self.servers:
-            self.in_turn, serve = (
-                True,
-                replace(serve, flags=(*(_SHARING_FLAGS if gpus else ()), *serve.flags)),
-            )
-        processes = len(gpus) or self.machine.processes or 1
-        self.check(processes)
         made_by = {
             "model": self.model,
             "data": fingerprint_problems(self.problems),
@@ -121,7 +116,7 @@ class Online:
                 self.servers = tuple(server.url for server in launched)
             if self.in_turn:
                 run(self._tell_servers(weights.release_memory))
-            launch(partial(self._train, template.source), gpus, processes)
+            launch(partial(self._train, template.source), gpus, len(gpus) or self.machine.processes or 1)
 
     def _train(self, template: str) -> None:
         from sequent_training.grpo import grpo_trainer

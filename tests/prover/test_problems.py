@@ -94,6 +94,12 @@ def test_options_and_their_answer(load, options, answer):
     assert (problem["options"], problem["answer"], problem["kind"]) == (["red", "blue"], "B", "choice")
 
 
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_file_past_the_limit_is_refused(load, monkeypatch, form):
+    monkeypatch.setattr("sequent_prover.files.MAX_FILE_BYTES", 20)
+    assert "is over the limit" in load(*FILES[form], fails=True)
+
+
 def test_ids_that_are_not_given_survive_reordering(load):
     rows = ["a,1", "b,2", "a,1"]
     forward, backward = (load("p.csv", "\n".join(["question,answer", *each])) for each in (rows, rows[1:]))

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from sequent_runtime.errors import UserError
+
 _Count = Annotated[int, Meta(ge=1)]
 _Rate = Annotated[float, Meta(gt=0, le=1)]
 _Epochs = Annotated[float, Meta(gt=0, le=10**4)]
@@ -64,7 +66,7 @@ class GrpoSettings(TrainSettings, frozen=True, kw_only=True):
     def batches_an_update(self, processes: int) -> int:
         batches, rest = divmod(self.prompts * self.group_size, self.updates * self.batch_size * processes)
         if rest:
-            raise ValueError(
+            raise UserError(
                 f"prompts x group_size ({self.prompts * self.group_size}) does not divide by "
                 f"updates x batch_size x processes ({self.updates} x {self.batch_size} x {processes})"
             )

@@ -148,9 +148,13 @@ async def open_embedded(
     batcher = _Batcher(
         network.to("cuda" if torch.cuda.is_available() else "cpu"), sampling, template.stop_ids
     )
-    async with background() as tasks:
-        tasks.start_soon(batcher.serve)
-        context = network.config.get_text_config().max_position_embeddings
-        yield TokenModel(
-            name, template, {Lane("embedded", _BATCH_ROWS): batcher}, context, sampling.max_tokens
-        )
+    context = network.config.get_text_config().max_position_embeddings
+    try:
+        async with background() as tasks:
+            tasks.start_soon(batcher.serve)
+            yield TokenModel(
+                name, template, {Lane("embedded", _BATCH_ROWS): batcher}, context, sampling.max_tokens
+            )
+    finally:  # A trainer may need the GPU next.
+        network.to("meta")
+        torch.cuda.empty_cache()
