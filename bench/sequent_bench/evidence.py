@@ -11,6 +11,7 @@ from sequent_bench.results import Table
 from sequent_prover.answers.rules import kind_of
 from sequent_prover.evidence.grounding import statement
 from sequent_prover.evidence.paper import passes_paper
+from sequent_prover.evidence.record import general_reason
 from sequent_prover.evidence.weigh import weigh_evidence
 from sequent_prover.files import read_rows, read_text, read_toml
 from sequent_prover.problems.problem import AnswerKind, Problem
@@ -78,9 +79,7 @@ async def measure(paths: Sequence[Path]) -> AsyncIterator[Table]:
                 ours, paper, reasons = await weigh_case(case, solver)
                 counts = {"scripts": 1, "gold by ours": int(ours), "gold by the paper's": int(paper)}
                 groups.setdefault(case.group, Counter()).update(counts)
-                silver.update(
-                    [] if ours else [re.sub(r"\b\d+", "N", re.sub(r"^call [\d, ]+: ", "", reasons[0]))]
-                )
+                silver.update([] if ours else [general_reason(reasons[0])])
             yield Table(path.name, {name: dict(counts) for name, counts in groups.items()})
             yield Table(
                 f"{path.name}: why not, by ours",

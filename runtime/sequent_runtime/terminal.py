@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -13,3 +14,8 @@ def printable(text: str) -> str:
 def note(text: str) -> None:
     """A line of progress or trouble, on standard error."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def counted(counts: Iterable[tuple[str, int]]) -> str:
+    """As in "3 gold, 1 silver"."""
+    return ", ".join(f"{count} {name}" for name, count in counts) or "none"

@@ -17,6 +17,7 @@ from sequent_prover.cli.common import (
 from sequent_prover.cli.problems import load_held_out, place_options
 from sequent_prover.curation.settings import CurationSettings
 from sequent_runtime.errors import UserError
+from sequent_runtime.terminal import counted
 
 first_samples_option = click.option(
     "--first-samples", is_flag=True, help="Of a run made with --gold, score what is unbiased."
@@ -54,7 +55,7 @@ def curate(
     if as_json:
         print_json(counts)
         return
-    left_out = ", ".join(f"{count} {reason}" for reason, count in counts.left_out.items()) or "none"
+    left_out = counted(counts.left_out.items())
     made = f"{counts.sft_rows} SFT rows and {counts.dpo_pairs} DPO pairs"
     print_text(f"{out}: {made} from {counts.trajectories} trajectories")
     print_text(f"Left out of SFT: {left_out}")

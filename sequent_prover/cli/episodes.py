@@ -25,6 +25,7 @@ from sequent_prover.settings import Budget, Goal, RolloutSettings, Shard
 from sequent_runtime.episode import EpisodeSettings
 from sequent_runtime.models.base import ModelSettings, Sampling
 from sequent_runtime.solver.limits import SolverLimits
+from sequent_runtime.terminal import counted
 
 prompt_option = click.option(
     "--system-prompt", "prompt_file", type=PATH, help="A text file to use in place of ours."
@@ -150,7 +151,7 @@ def rollout(out: Path, concurrency: int | None, workers: int | None, as_json: bo
     if as_json:
         print_json(summary)
         return
-    print_text(f"{out}: " + ", ".join(f"{count} {tier}" for tier, count in summary.tiers.items()))
+    print_text(f"{out}: {counted(summary.tiers.items())}")
     covered = f"{summary.problems_with_gold} of {summary.problems} problems have a gold trace"
     print_text(f"{covered}, for {summary.completion_tokens:,} generated tokens")
     if summary.unplayed:

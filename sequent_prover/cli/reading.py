@@ -21,10 +21,12 @@ from sequent_prover.cli.common import (
 from sequent_prover.cli.data import first_samples_option
 from sequent_prover.cli.episodes import evidence_option
 from sequent_prover.cli.verifier import read_verifier, verifier_options
+from sequent_prover.evidence.record import general_reason
 from sequent_prover.runs import StoredRun, find_runs
 from sequent_prover.trajectory import Tier
 from sequent_runtime.episode import Stop
 from sequent_runtime.errors import UserError
+from sequent_runtime.terminal import counted
 
 if TYPE_CHECKING:
     from sequent_prover.reading.audit import Finding
@@ -82,8 +84,6 @@ def show(run: Path, limit: int | None, full: bool, as_json: bool, **filters: Any
 
     Example: sequent show runs/first --tier rejected --limit 3 --full
     """
-    import re
-
     from rich.console import Console
 
     from sequent_prover.reading.show import Filter, name_of, print_episode
@@ -104,9 +104,7 @@ def show(run: Path, limit: int | None, full: bool, as_json: bool, **filters: Any
                     )
                 )
             )
-            reasons.update(
-                {re.sub(r"\b\d+", "N", re.sub(r"^call [\d, ]+: ", "", each)) for each in episode.reasons}
-            )
+            reasons.update({general_reason(each) for each in episode.reasons})
     if not count:
         raise UserError(f"no episode of {run} passes these filters")
     if reasons:
@@ -154,10 +152,10 @@ def audit(
     if not exported:
         raise UserError(f"no episode of {run} passes these filters")
     if not as_json:
-        print_text(f"Z3, on each call: {_counted(z3)}")
+        print_text(f"Z3, on each call: {counted(z3.most_common())}")
         print_text(
             "cvc5, on each check of the evidence: "
-            + (_counted(cvc5) if shutil.which("cvc5") else "not installed")
+            + (counted(cvc5.most_common()) if shutil.which("cvc5") else "not installed")
         )
         if export:
             print_text(f"{export}: {exported[True]} files. {exported[False]} episodes have no evidence")
@@ -179,8 +177,4 @@ def regrade(run: Path, out: Path, workers: int | None, **options: Any) -> None:
     from sequent_runtime.tasks import run as run_loop
 
     changes = run_loop(grade(_one_run(run), out, options["evidence"], read_verifier(options), workers))
-    print_text(f"{out}: {_counted(changes)}")
-
-
-def _counted(counts: Counter[str]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "none"
+    print_text(f"{out}: {counted(changes.most_common())}")

@@ -20,6 +20,7 @@ from sequent_prover.cli.common import (
 )
 from sequent_prover.cli.problems import load_input, problem_options
 from sequent_prover.verifier.settings import VerifierSettings
+from sequent_runtime.terminal import counted
 
 if TYPE_CHECKING:
     from sequent_prover.verifier.scoring import Checked
@@ -206,7 +207,7 @@ def split(files: tuple[Path, ...], out: Path, test: float, seed: int) -> None:
     refuse_to_overwrite(*(out / f"{name}.jsonl" for name in sides))
     for name, pairs in sides.items():
         write_pairs(out / f"{name}.jsonl", pairs)
-    reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items()) or "none"
+    reasons = counted(left_out.items())
     print_text(
         f"{out}: {len(sides['train'])} to train on and {len(sides['test'])} to test. Left out: {reasons}"
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sequent_prover.curation.index import Entry
 from sequent_prover.curation.settings import CurationSettings
-from sequent_prover.problems.problem import fingerprint
+from sequent_prover.problems.problem import in_share
 
 REASONS = {
     "rejected": "wrong, or never finished",
@@ -74,8 +74,4 @@ class Selector:
 
     def split(self, entry: Entry) -> str:
         """By story, so that questions on one passage stay together."""
-        return (
-            "validation"
-            if int(fingerprint([entry.story]), 16) < self._settings.validation * 16**16
-            else "train"
-        )
+        return "validation" if in_share([entry.story], self._settings.validation) else "train"

@@ -1,5 +1,6 @@
 """What an episode's solver calls were found to show."""
 
+import re
 from typing import Literal
 
 import msgspec
@@ -15,3 +16,8 @@ class Evidence(msgspec.Struct, frozen=True):
     @property
     def supports(self) -> bool:
         return self.fit != "contradicts"
+
+
+def general_reason(reason: str) -> str:
+    """Without the numbers of one episode, so that like reasons are counted together."""
+    return re.sub(r"\b\d+", "N", re.sub(r"^call [\d, ]+: ", "", reason))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sequent_prover.problems.problem import Problem, fingerprint_text
 from sequent_runtime.errors import UserError
-from sequent_runtime.terminal import note
+from sequent_runtime.terminal import counted, note
 
 _FEWEST_SENTENCES, _FEWEST_WORDS = 3, 4
 _BOILERPLATE = 30
@@ -64,7 +64,7 @@ def without_overlap(train: Sequence[Problem], test: Iterable[Problem]) -> list[P
     """The problems that may be trained on. It says how many may not."""
     overlaps = list(map(HeldOut(test).overlap, train))
     if counts := Counter(overlap.reason for overlap in overlaps if overlap):
-        reasons = ", ".join(f"{count} {reason}" for reason, count in counts.items())
+        reasons = counted(counts.items())
         if counts.total() == len(train):
             raise UserError(
                 f"no training problem is left: each is canary-marked or overlaps evaluation ({reasons})"

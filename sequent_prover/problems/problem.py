@@ -65,6 +65,11 @@ def fingerprint(values: Iterable[object]) -> str:
     return digest.hexdigest()[:16]
 
 
+def in_share(values: Iterable[object], share: float) -> bool:
+    """True for about that share of all inputs, and the same each time for one input."""
+    return int(fingerprint(values), 16) < share * 16**16
+
+
 def fingerprint_problems(problems: Iterable[Problem]) -> str:
     """Of what is asked and what is right, and not of the notes beside them."""
     fields = ("id", "benchmark", "question", "options", "answer", "kind", "instruction")

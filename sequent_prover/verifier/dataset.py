@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from sequent_prover.answers.checker import open_checker
 from sequent_prover.answers.rules import OPEN_KINDS
-from sequent_prover.problems.problem import Problem, fingerprint
+from sequent_prover.problems.problem import Problem, in_share
 from sequent_prover.trajectory import Answered
 from sequent_prover.verifier.judge import Judge, open_judge, pair_prompt
 from sequent_prover.verifier.pairs import Pair
@@ -135,7 +135,7 @@ def split(pairs: Sequence[Pair], test_share: float, seed: int) -> tuple[dict[str
         elif len(given := labels.pop((pair.question, pair.gold, pair.answer), set()) - {None}) != 1:
             left_out["conflicting" if given else "duplicate"] += 1
         else:
-            side = "test" if int(fingerprint([seed, pair.group]), 16) < test_share * 16**16 else "train"
+            side = "test" if in_share([seed, pair.group], test_share) else "train"
             sides[side][pair.equivalent].append(pair)
     left_out["balance"] = sum(abs(len(wrong) - len(right)) for wrong, right in sides.values())
     return {
